@@ -1,0 +1,22 @@
+"""The entry point. `run` starts without typer or rich, which would double its start-up."""
+
+import sys
+
+from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.values import visible
+
+
+def main() -> None:
+    try:
+        from pinfold.app import app
+
+        app(prog_name="pinfold")
+    except PinfoldError as error:
+        print("error:", visible(error.message, keep="\n"), file=sys.stderr)
+        if error.help:
+            print(" help:", visible(error.help, keep="\n"), file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Read YAML, check it, resolve it against the pins, and write a bundle."""

@@ -1,0 +1,1 @@
+"""One caller's traffic: list, call, hold, cancel. Knows no transport."""

@@ -1,0 +1,1 @@
+"""What a host keeps: trust, the active bundle, secrets, the journal, quarantine."""

@@ -1,0 +1,1 @@
+"""MCP's message shapes and framing, shared by both sides of the gate."""

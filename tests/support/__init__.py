@@ -1,0 +1,1 @@
+"""Servers, clients and tools that the tests share."""
