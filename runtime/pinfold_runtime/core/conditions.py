@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from cel_expr_python import cel
+import cel_expr_python.cel as cel
 
 from pinfold_runtime.core.paths import Volume, within
 from pinfold_runtime.core.urls import url_host
