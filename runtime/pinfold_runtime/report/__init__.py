@@ -1,0 +1,1 @@
+"""Findings made readable, for the commands and the console alike."""
