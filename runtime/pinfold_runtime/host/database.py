@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -47,7 +48,7 @@ def migrate(database: Database, part: str, steps: Sequence[Sequence[str]]) -> No
 
 
 class Sqlite:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, durable: bool = True) -> None:
         self._path = path
         self._lock = threading.RLock()
         try:
@@ -57,7 +58,8 @@ class Sqlite:
             )
         except (OSError, sqlite3.Error) as error:
             raise self._error(error) from None
-        self.execute("PRAGMA journal_mode = WAL")
+        self._enter_wal_mode()
+        self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         self.execute("CREATE TABLE IF NOT EXISTS formats (part TEXT PRIMARY KEY, version INTEGER)")
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -83,11 +85,27 @@ class Sqlite:
     def version(self) -> object:
         return self.execute("PRAGMA data_version")[0][0], self._connection.total_changes
 
+    def _enter_wal_mode(self) -> None:
+        """SQLite does not wait for the lock that this takes on a new database."""
+        deadline = time.monotonic() + 10
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.Error as error:
+                if (
+                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
+                    or time.monotonic() > deadline
+                ):
+                    raise self._error(error) from None
+            time.sleep(0.005)
+
     def _error(self, error: Exception) -> StoreError:
         return StoreError(
             f"cannot use {self._path}: {error}", "check the disk's free space and the file's owner"
         )
 
 
-def open_database(folder: Path, name: str) -> Database:
-    return Sqlite(folder / f"{name}.db")
+def open_database(folder: Path, name: str, durable: bool = True) -> Database:
+    """Unless `durable`, a commit survives the death of its process but not a power cut."""
+    return Sqlite(folder / f"{name}.db", durable)

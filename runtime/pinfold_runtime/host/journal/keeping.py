@@ -1,0 +1,144 @@
+"""What is kept of an entry: no secrets, and only the start of what is long."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, structs
+
+from pinfold_runtime.core.values import Json, sha256
+from pinfold_runtime.host.journal.records import Entry, KeptResult, Original, Record, pointer
+from pinfold_runtime.host.redaction import HIDDEN, Redactor
+
+LONGEST_VALUE = 4096
+KEPT_OF_VALUE = 512
+KEPT_OF_RESULT = 256
+MOST_MEMBERS = 64
+_LONGEST_KEY = 128
+_MOST_BRACKETS = 128  # bounds nesting, so that every record can be parsed again
+_FREE_TEXT = ("connection", "workflow", "server", "method", "name", "reason")
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+def keep(entry: Entry, redactor: Redactor, whole_results: bool = False) -> bytes:
+    """The entry as a JSON object that is fit to store."""
+    return _keep_plain(entry, redactor, whole_results) or _encode(
+        _Keeper(redactor).record(entry, whole_results)
+    )
+
+
+def _keep_plain(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes | None:
+    """The usual entry is short and holds no hint of a secret, so one scan clears it."""
+    if entry.arguments:
+        for value in entry.arguments.values():
+            if type(value) is str and len(value) > LONGEST_VALUE:
+                return None
+    if (result := entry.result) is not None:
+        if len(result) > KEPT_OF_RESULT:
+            if whole_results or redactor.suspects(_start(result, KEPT_OF_RESULT + redactor.reach)):
+                return None
+            text = _start(result, KEPT_OF_RESULT).decode(errors="ignore")
+        else:
+            text = str(result, errors="ignore")
+        entry = structs.replace(entry, result=KeptResult(len(result), _digest(result), text))
+    try:
+        encoded = _encode(entry)
+    except (UnicodeEncodeError, RecursionError):
+        return None
+    if len(encoded) > 2 * _MOST_BRACKETS and _is_large(encoded):
+        return None
+    return None if redactor.suspects(encoded) else encoded
+
+
+def _is_large(encoded: bytes) -> bool:
+    return len(encoded) > LONGEST_VALUE or (
+        encoded.count(b"[") + encoded.count(b"{") > _MOST_BRACKETS
+    )
+
+
+def _start(data: bytes | Raw, size: int) -> bytes:
+    return bytes(memoryview(data)[:size])
+
+
+def _digest(data: Any) -> str:
+    return sha256(data)
+
+
+class _Keeper:
+    """Goes through one entry value by value, and marks what it changes."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._redacted: list[str] = []
+        self._shortened: dict[str, Original] = {}
+
+    def record(self, entry: Entry, whole_results: bool) -> Record:
+        fields = structs.asdict(entry)
+        for name in _FREE_TEXT:
+            fields[name] = self._value(fields[name], f"/{name}")
+        for name in ("arguments", "detail"):
+            if fields[name]:
+                fields[name] = self._members(fields[name], name)
+        if entry.result is not None:
+            size = len(entry.result) if whole_results else KEPT_OF_RESULT
+            fields["result"] = self._result(entry.result, size)
+        return Record(**fields, redacted=tuple(self._redacted), shortened=self._shortened or None)
+
+    def _members(self, members: Json, field: str) -> Json:
+        """Each member has its own allowance, so that padding one cannot push another out."""
+        kept: Json = {}
+        for key, value in members.items():
+            if len(kept) == MOST_MEMBERS:
+                self._shortened[f"/{field}"] = _original(_encode_deep(members))
+                break
+            shown, _ = self._redactor.start(key.encode(errors="replace"), _LONGEST_KEY)
+            if shown != key:
+                self._mark_redacted(f"/{field}")
+            kept[shown] = self._value(value, pointer(field, shown), key)
+        return kept
+
+    def _value(self, value: Any, place: str, key: str = "") -> Any:
+        if value is None or isinstance(value, bool) or value == "":
+            return value
+        if self._redactor.is_telling(key):
+            self._mark_redacted(place)
+            return HIDDEN
+        is_text = isinstance(value, str)
+        data = value.encode(errors="replace") if is_text else _encode_deep(value)
+        if len(data) > LONGEST_VALUE or (not is_text and _is_large(data)):
+            self._shortened[place] = _original(data)
+            return self._start(data, KEPT_OF_VALUE, place) + "…"
+        if is_text:
+            return self._start(data, len(data), place)
+        plain = msgspec.json.decode(data)
+        if self._redactor.suspects(data) and (hidden := self._redactor.value(plain)) != plain:
+            self._mark_redacted(place)
+            return hidden
+        return plain
+
+    def _result(self, result: bytes | Raw, size: int) -> KeptResult:
+        text = self._start(_start(result, size + self._redactor.reach), size, "/result")
+        # Beside all the rest of the text, a true digest would let a weak secret be guessed.
+        guessable = "/result" in self._redacted and len(result) <= size + self._redactor.reach
+        return KeptResult(len(result), _digest(text.encode() if guessable else result), text)
+
+    def _start(self, data: bytes, size: int, place: str) -> str:
+        text, had_secrets = self._redactor.start(data, size)
+        if had_secrets:
+            self._mark_redacted(place)
+        return text
+
+    def _mark_redacted(self, place: str) -> None:
+        if place not in self._redacted:
+            self._redacted.append(place)
+
+
+def _original(data: bytes) -> Original:
+    return Original(len(data), sha256(data))
+
+
+def _encode_deep(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except (UnicodeEncodeError, RecursionError):
+        return b'"(cannot be encoded)"'
