@@ -102,13 +102,28 @@ def shared_path(group: Sequence[Difference]) -> str | None:
     return ".".join(column[0] if len(set(column)) == 1 else "*" for column in columns)
 
 
-def drift_lines(found: Iterable[Difference]) -> list[Line]:
+def drift_lines(found: Iterable[Difference], with_paths: bool = True) -> list[Line]:
     """Safe to print: a server's text never starts a line or holds an invisible character."""
-    return [line for group in grouped(found) for line in _group_lines(group)]
+    lines: list[Line] = []
+    for group in grouped(found):
+        lines += _group_lines(group)
+        if with_paths and (path := shared_path(group)):
+            lines.append([Span(f"    at {path}", "faint")])
+    return lines
 
 
 def drift_text(found: Iterable[Difference]) -> str:
     return plain_text(drift_lines(found))
+
+
+def value_edits(old: Any, new: Any) -> list[Span]:
+    """From one JSON value to another, either of which may be UNSET."""
+    if isinstance(old, str) and isinstance(new, str):
+        return word_edits(old, new)
+    if isinstance(old, (list, dict)) and type(old) is type(new):
+        return word_edits(_as_json(old), _as_json(new))
+    sides: list[tuple[Any, Style]] = [(old, "removed"), (new, "added")]
+    return [Span(_as_json(value), style) for value, style in sides if value is not UNSET]
 
 
 def _walk(steps: Steps, old: Any, new: Any) -> Iterator[tuple[Steps, Any, Any]]:
@@ -179,7 +194,8 @@ def _likeness(difference: Difference) -> Hashable:
     )
     if d.change == "removed":
         return d.kind, d.change, place
-    return d.kind, d.change, place, tuple(span for span in _edits(d) if span.style != "plain")
+    edits = value_edits(d.before, d.after)
+    return d.kind, d.change, place, tuple(span for span in edits if span.style != "plain")
 
 
 def _urgency(difference: Difference) -> int:
@@ -187,16 +203,6 @@ def _urgency(difference: Difference) -> int:
     if difference.change == "removed":
         return 3 if is_whole else 4
     return 2 if not is_whole else 1 if difference.argument else 0
-
-
-def _edits(difference: Difference) -> list[Span]:
-    old, new = difference.before, difference.after
-    if isinstance(old, str) and isinstance(new, str):
-        return word_edits(old, new)
-    if isinstance(old, (list, dict)) and type(old) is type(new):
-        return word_edits(_as_json(old), _as_json(new))
-    sides: list[tuple[Any, Style]] = [(old, "removed"), (new, "added")]
-    return [Span(_as_json(value), style) for value, style in sides if value is not UNSET]
 
 
 def _as_json(value: object) -> str:
@@ -212,12 +218,11 @@ def _group_lines(group: list[Difference]) -> Iterator[Line]:
         yield from ([Span(f"    {detail}")] for detail in details)
         return
     if first.change != "removed":
-        yield [Span("    "), *marked(_edits(first))]
+        yield [Span("    "), *marked(value_edits(first.before, first.after))]
     elif len({encode_sorted(d.before) for d in group}) == 1:
         text = _as_json(first.before)
         text = min(text, text[:_MAX_REMOVED_CHARS] + "…", key=len)
         yield [Span("    "), *marked([Span(text, "removed")])]
-    yield [Span(f"    at {shared_path(group)}", "faint")]
 
 
 def _heading(group: list[Difference]) -> str:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from pinfold_runtime.core.values import visible
 
-Style = Literal["plain", "added", "removed", "heading", "faint"]
+Style = Literal["plain", "added", "removed", "heading", "faint", "alert"]
 
 _CONTEXT_CHARS = 40
 # Matching is quadratic, so a longer changed stretch is shown as replaced whole.

@@ -1,0 +1,50 @@
+"""Guardrails that are lost while nobody's access depends on them, which would go unseen."""
+
+from collections.abc import Iterator
+
+from pinfold_compiler.diff.changes import AccessChange, SettingChange
+from pinfold_compiler.reach import Survey, rule_servers, rule_targets, target_label
+from pinfold_runtime.core.decision import Target, selects
+from pinfold_runtime.core.policy import STRICTNESS, Rule
+from pinfold_runtime.report.words import some_of
+
+
+def lost_guardrails(old: Survey, new: Survey, shown: list[AccessChange]) -> Iterator[SettingChange]:
+    seen = {
+        clause.name
+        for change in shown
+        for clause in set(change.rules_before) - set(change.rules_after)
+        if clause.role == "guardrail"
+    }
+    for name, rule in sorted(old.policy.guardrails.items()):
+        successor = new.policy.guardrails.get(name)
+        if name in seen or successor == rule:
+            continue
+        servers = sorted(rule_servers(rule) & new.policy.servers.keys())
+        targets = [target for server in servers for target in rule_targets(rule, server)]
+        if successor and any(any(rule_targets(successor, s)) for s in rule_servers(successor)):
+            targets = [target for target in targets if _exists(target, new)]
+        if lost := [target_label(t) for t in targets if not _is_covered(rule, t, new)]:
+            note = f'no longer sets "{rule.mode}" as it did on {some_of(lost)}'
+            yield SettingChange("wider", f"guardrails.{name}", note=note)
+
+
+def _exists(target: Target, survey: Survey) -> bool:
+    if target.kind == "tool":
+        return target.name in survey.policy.servers[target.server].classes
+    prompts = survey.evaluator.pin(target.server).listing.prompts
+    return target.kind == "resource" or target.name in prompts
+
+
+def _is_covered(rule: Rule, target: Target, new: Survey) -> bool:
+    remaining = new.members(rule)
+    for _, other in new.rules("guardrail", target.server):
+        if (
+            STRICTNESS[other.mode] >= STRICTNESS[rule.mode]
+            and (other.when is None or other.when.strip() == (rule.when or "").strip())
+            and selects(other, target)
+        ):
+            if other.to is None:
+                return True
+            remaining -= new.members(other)
+    return not remaining and rule.to is not None

@@ -1,0 +1,119 @@
+"""Every key of the policy but its rules and pins. A change is wider unless known not to be."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from pinfold_compiler.diff.changes import Direction, SettingChange
+from pinfold_runtime.core.policy import Agent, Audience, Policy, Server
+
+Steps = tuple[str, ...]
+Judge = Callable[[Any, Any], Direction]
+
+
+def _harmless(before: Any, after: Any) -> Direction:
+    return "neutral"
+
+
+def _more_is_wider(before: Any, after: Any) -> Direction:
+    return "wider" if after > before else "narrower"
+
+
+def _ranked(*values: object) -> Judge:
+    """The values from narrowest to widest."""
+    return lambda before, after: _more_is_wider(values.index(before), values.index(after))
+
+
+# `*` stands for one name.
+_JUDGES: dict[str, Judge] = {
+    "*.*.description": _harmless,
+    "*.*.tool_search": _harmless,
+    "*.*.results.shorten_above": _harmless,
+    "*.*.may_request": _ranked(False, None, True),
+    "*.*.interactive": _more_is_wider,
+    "admins.*.role": _ranked("viewer", "operator", "owner"),
+    "servers.*.classes.*": _harmless,  # what a class does to access is shown as access
+    "servers.*.enabled": _more_is_wider,
+    "servers.*.on_drift": _ranked("server", "tool"),
+    "servers.*.recheck": _more_is_wider,
+    "servers.*.timeout": _harmless,
+}
+# Lists where order means nothing, and each member gives more.
+_SETS = (
+    "*.*.keys",
+    "admins.*.accounts",
+    "agents.*.audiences",
+    "folders.*.paths.*",
+    "folders.*.to",
+    "issuers.*.audiences.*",
+    "servers.*.client_features",
+    "servers.*.ignore_drift",
+    "servers.*.optional_tools",
+    "workflows.*.servers",
+)
+# Shown elsewhere in the diff, or made from what is.
+_SKIPPED = ("grants", "guardrails", "servers.*.pin", "servers.*.pooled_names")
+# The YAML has these parts' keys directly under the server.
+_INLINE = ("launch", "drift")
+
+
+def setting_changes(before: Policy, after: Policy) -> list[SettingChange]:
+    return list(_walk((), before, after))
+
+
+def _walk(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
+    if old == new or any(_fits(steps, pattern) for pattern in _SKIPPED):
+        return
+    path = ".".join(steps)
+    judge = next((judge for pattern, judge in _JUDGES.items() if _fits(steps, pattern)), None)
+    if old is UNSET or new is UNSET:
+        if not _fits(steps, "servers.*.classes.*"):
+            yield from _came_or_went(steps, old, new)
+    elif judge:
+        yield SettingChange(judge(old, new), path, _shown(old), _shown(new))
+    elif any(_fits(steps, pattern) for pattern in _SETS):
+        if added := sorted(set(new) - set(old)):
+            yield SettingChange("wider", path, after=added)
+        if removed := sorted(set(old) - set(new)):
+            yield SettingChange("narrower", path, before=removed)
+    elif isinstance(old, (Struct, dict)) and type(old) is type(new):
+        was, now = _fields(old), _fields(new)
+        for key in sorted(was | now):
+            inner = steps if isinstance(old, Server) and key in _INLINE else (*steps, key)
+            yield from _walk(inner, was.get(key, UNSET), now.get(key, UNSET))
+    else:
+        yield SettingChange("wider", path, _shown(old), _shown(new))
+
+
+def _came_or_went(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
+    path = ".".join(steps)
+    if isinstance(new, Audience):  # a name alone gives nothing
+        inner = list(_walk(steps, Agent() if isinstance(new, Agent) else Audience(), new))
+        yield from inner or [SettingChange("neutral", path, note="new")]
+    elif new is UNSET and len(steps) == 2:
+        yield SettingChange("narrower", path, note="removed")
+    elif new is UNSET and _fits(steps, "issuers.*.audiences.*"):
+        yield SettingChange("narrower", path, before=old)
+    else:
+        yield SettingChange("wider", path, _shown(old), _shown(new))
+
+
+def _fields(value: Struct | dict[str, Any]) -> dict[str, Any]:
+    return value if isinstance(value, dict) else msgspec.structs.asdict(value)
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, Server):
+        bare = msgspec.structs.replace(value, pin=None, classes={}, pooled_names={})
+        fields = {key: item for key, item in msgspec.to_builtins(bare).items() if key != "pin"}
+        return fields.pop("launch") | fields.pop("drift", {}) | fields
+    return UNSET if value is UNSET or value is None else msgspec.to_builtins(value)
+
+
+def _fits(steps: Steps, pattern: str) -> bool:
+    wanted = pattern.split(".")
+    return len(wanted) == len(steps) and all(
+        part in ("*", step) for part, step in zip(wanted, steps, strict=True)
+    )
