@@ -1,0 +1,40 @@
+"""`pins/<server>.json`: a pin, laid out for review."""
+
+from pathlib import Path
+
+import msgspec
+
+from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.pin import PIN_VERSION, Pin
+from pinfold_runtime.core.values import encode_sorted, visible
+
+
+def pin_name(server: str) -> str:
+    """The pin's POSIX path within the policy folder."""
+    return f"pins/{server.lower()}.json"
+
+
+def pin_path(folder: Path, server: str) -> Path:
+    return folder / pin_name(server)
+
+
+def render_pin(pin: Pin) -> bytes:
+    text = msgspec.json.format(encode_sorted(pin), indent=2).decode()
+    return f"{visible(text, keep=chr(10))}\n".encode()
+
+
+def read_pin(data: bytes) -> Pin:
+    again = "restore the file from git, or write it anew with `pinfold pin`"
+    try:
+        pin = msgspec.json.decode(data.decode("utf-8-sig"), type=Pin)
+    except UnicodeDecodeError:
+        raise PinfoldError("the pin is not UTF-8", again) from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise PinfoldError(f"the pin cannot be read: {error}", again) from None
+    if pin.version != PIN_VERSION:
+        raise PinfoldError(f"the pin has format version {pin.version}", "upgrade Pinfold")
+    for listing in pin.listings(None):
+        for name, definition in (*listing.tools.items(), *listing.prompts.items()):
+            if definition.get("name") != name:
+                raise PinfoldError(f'the pin files another name under "{name}"', again)
+    return pin
