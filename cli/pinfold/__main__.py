@@ -8,9 +8,14 @@ from pinfold_runtime.core.values import visible
 
 def main() -> None:
     try:
-        from pinfold.app import app
+        if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
+            from pinfold.run import run_from
 
-        app(prog_name="pinfold")
+            run_from(sys.argv[2:])
+        else:
+            from pinfold.app import app
+
+            app(prog_name="pinfold")
     except PinfoldError as error:
         print("error:", visible(error.message, keep="\n"), file=sys.stderr)
         if error.help:

@@ -3,11 +3,11 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
 import msgspec
 import typer
 
+from pinfold_runtime.core.units import moment as moment
 from pinfold_runtime.core.values import visible
 
 
@@ -37,7 +37,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     say(lines[0], bold=True)
     if lines[1:]:
         print("\n".join(lines[1:]))
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

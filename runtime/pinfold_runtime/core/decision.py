@@ -82,8 +82,8 @@ class Evaluator:
     def __init__(self, policy: Policy, volume: Volume | None = None) -> None:
         self.policy = policy
         self._volume = volume
-        self._grants = _by_server(policy.grants, order=1)
-        self._guardrails = _by_server(policy.guardrails, order=-1)
+        self._grants = _RuleIndex(policy.grants, order=1)
+        self._guardrails = _RuleIndex(policy.guardrails, order=-1)
         self._pins: dict[str, Pin] = {}
         self._checks: dict[tuple[Target, int], tuple[Listing, ArgumentCheck]] = {}
 
@@ -96,18 +96,13 @@ class Evaluator:
         """The caller's grants that select anything on the server."""
         if server not in self.policy.servers or not self.policy.servers[server].enabled:
             return ()
-        return tuple(
-            named for named in self._grants.get(server, ()) if caller.is_among(named[1].to)
-        )
+        return tuple(n for n in self._grants.by_server.get(server, ()) if caller.is_among(n[1].to))
 
     def permit(self, caller: Caller, target: Target) -> Permit:
         """Everything that does not depend on the call. Keep it to decide many calls quickly."""
-        grants = tuple(n for n in self.grants_on(caller, target.server) if selects(n[1], target))
-        guardrails = tuple(
-            named
-            for named in self._guardrails.get(target.server, ())
-            if caller.is_among(named[1].to) and selects(named[1], target)
-        )
+        server = self.policy.servers.get(target.server)
+        grants = self._grants.selecting(caller, target) if server and server.enabled else ()
+        guardrails = self._guardrails.selecting(caller, target)
         tool = {"server": target.server, "name": target.name, "class": "read"}
         if target.kind == "tool" and grants:
             tool["class"] = self.policy.servers[target.server].classes[target.name]
@@ -205,18 +200,30 @@ class Evaluator:
         return Conditions()
 
 
-def _by_server(rules: dict[str, Rule], order: int) -> dict[str, list[tuple[str, Rule]]]:
-    """Among equal modes, a rule that names no approvers is the looser; then names decide."""
+class _RuleIndex:
+    """Rules by what they select, loosest first (order 1) or strictest first (order -1)."""
 
-    def rank(named: tuple[str, Rule]) -> tuple[int, int, str]:
-        name, rule = named
-        return order * STRICTNESS[rule.mode], order * bool(rule.approvers), name
+    def __init__(self, rules: dict[str, Rule], order: int) -> None:
+        def rank(named: tuple[str, Rule]) -> tuple[int, int, str]:
+            name, rule = named
+            return order * STRICTNESS[rule.mode], order * bool(rule.approvers), name
 
-    index = defaultdict(list)
-    for name, rule in sorted(rules.items(), key=rank):
-        for server in {*rule.tools, *rule.prompts, *rule.resources}:
-            index[server].append((name, rule))
-    return index
+        self.by_server: dict[str, list[tuple[str, Rule]]] = defaultdict(list)
+        self._by_tool: dict[str, dict[str, list[tuple[str, Rule]]]] = {}
+        for named in sorted(rules.items(), key=rank):
+            for server in {*named[1].tools, *named[1].prompts, *named[1].resources}:
+                self.by_server[server].append(named)
+
+    def selecting(self, caller: Caller, target: Target) -> NamedRules:
+        on_server = self.by_server.get(target.server, ())
+        if target.kind != "tool":
+            return tuple(n for n in on_server if caller.is_among(n[1].to) and selects(n[1], target))
+        if (by_tool := self._by_tool.get(target.server)) is None:
+            by_tool = self._by_tool[target.server] = defaultdict(list)
+            for named in on_server:
+                for tool in named[1].tools.get(target.server, ()):
+                    by_tool[tool].append(named)
+        return tuple(n for n in by_tool.get(target.name, ()) if caller.is_among(n[1].to))
 
 
 def _describe_miss(name: str, rule: Rule, outcome: Outcome, error: str) -> str:

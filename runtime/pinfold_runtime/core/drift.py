@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pinfold_runtime.core.pin import Listing, Pin
 from pinfold_runtime.core.policy import DriftSettings
-from pinfold_runtime.core.values import Json, digest, encode_sorted
+from pinfold_runtime.core.values import Json, encode_sorted, sha256
 
 _UNORDERED = frozenset({"required", "enum", "type"})
 _SCHEMAS = frozenset({"inputSchema", "outputSchema"})
@@ -31,6 +31,19 @@ class Drift(Struct, frozen=True):
 
     def __bool__(self) -> bool:
         return bool(self.tools or self.prompts or self.instructions)
+
+    def __or__(self, other: "Drift") -> "Drift":
+        instructions = self.instructions or other.instructions
+        return Drift(self.tools | other.tools, self.prompts | other.prompts, instructions)
+
+    def covers(self, kind: str, name: str) -> bool:
+        return kind != "resource" and name in (self.tools if kind == "tool" else self.prompts)
+
+    def summary(self) -> str:
+        names = [*sorted(self.tools), *(f"prompt {name}" for name in sorted(self.prompts))]
+        names += ["instructions"] * self.instructions
+        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+        return "changed: " + ", ".join(name[:100] for name in names[:5]) + more
 
 
 class Match(Struct, frozen=True):
@@ -76,7 +89,7 @@ def comparable(listing: Listing, settings: DriftSettings) -> Json:
 
 def pin_identity(encoded_pin: bytes, settings: DriftSettings) -> str:
     """What a quarantine belongs to: a bundle that changes either part is checked afresh."""
-    return digest([encoded_pin, settings])
+    return sha256(encoded_pin + encode_sorted(settings))
 
 
 def _changed(before: Json, after: Json) -> frozenset[str]:

@@ -17,6 +17,14 @@ class Listing(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     instructions: str | None = None
 
 
+class Snapshot(Struct, frozen=True):
+    """All that a live server said of itself."""
+
+    protocol: str
+    capabilities: dict[str, Any]
+    listing: Listing
+
+
 class Previous(Struct, frozen=True, forbid_unknown_fields=True):
     """An earlier listing that still passes while a vendor rolls a change out."""
 

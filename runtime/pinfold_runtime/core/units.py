@@ -1,6 +1,7 @@
 """Durations and sizes as people write them."""
 
 import re
+import time
 
 from pinfold_runtime.core.errors import UsageError
 
@@ -15,6 +16,10 @@ def parse_duration(text: str) -> float:
     if not found or found[2] not in _SECONDS or float(found[1]) * _SECONDS[found[2]] > _LONGEST:
         raise UsageError(f'"{text}" is not a duration', "write it like 30s, 15m, 12h or 7d")
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
 
 
 def parse_size(text: str) -> int:

@@ -9,6 +9,8 @@ from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Launch, Policy
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.masking import Mask
+from pinfold_runtime.host.secrets import known_values
 from pinfold_runtime.wire.messages import RequestId
 from pinfold_runtime.wire.protocol import MAX_MESSAGE_BYTES
 
@@ -32,6 +34,13 @@ class Endpoint:
     policy: Callable[[], Policy] | None = None  # the one in force, for built-in servers
     run_as: str | None = None
     max_message_bytes: int = MAX_MESSAGE_BYTES
+
+    @property
+    def agent(self) -> str | None:
+        return self.caller.name if self.caller else None
+
+    def mask(self) -> Mask:
+        return Mask(known_values(self.host))
 
 
 class Peer(Protocol):

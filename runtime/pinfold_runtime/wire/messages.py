@@ -1,5 +1,6 @@
 """JSON-RPC messages. A result's values stay encoded, so a large one is scanned only once."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -83,3 +84,17 @@ def response(request_id: RequestId | None, answer: Result | Raw | RpcError) -> J
 
 def text_result(text: str, is_error: bool = False) -> Result:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+_ID = rb'"id"\s*:\s*(-?\d{1,19}|"[^"\\]{0,200}")'
+_SCALARS = rb'"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"'
+_ID_AT_START = rb"\s*\{\s*(?:%b\s*,\s*)*%b\s*," % (_SCALARS, _ID)
+_ID_AT_END = rb"[}\]\"]\s*,\s*%b(?:\s*,\s*%b)*\s*\}\s*\Z" % (_ID, _SCALARS)
+
+
+def id_of_unreadable(frame: bytes) -> RequestId | None:
+    """The id of a message too long or deep to parse, so that its call can fail alone."""
+    found = re.match(_ID_AT_START, frame[:512]) or re.search(_ID_AT_END, frame[-512:])
+    if not found:
+        return None
+    return found[1][1:-1].decode(errors="replace") if found[1][:1] == b'"' else int(found[1])

@@ -1,0 +1,149 @@
+"""What all callers of one process share: the active bundle, quarantines and the journal."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable, Coroutine
+from itertools import count
+from typing import Any, Protocol
+
+from pinfold_runtime.core.decision import Evaluator
+from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.gate.recorder import Recorder
+from pinfold_runtime.host.activation import Active, active_stamp, load_active
+from pinfold_runtime.host.database import StoreError
+from pinfold_runtime.host.home import Host, account_home
+from pinfold_runtime.host.journal import Journal
+from pinfold_runtime.host.masking import Mask
+from pinfold_runtime.host.quarantine import Hold, Quarantine, Quarantines
+from pinfold_runtime.host.secrets import known_values
+from pinfold_runtime.host.volume import LocalVolume
+from pinfold_runtime.wire.protocol import MAX_MESSAGE_BYTES
+
+log = logging.getLogger("pinfold")
+
+_POLL_SECONDS = 0.2
+_UNSEEN = object()
+
+
+class Running(Protocol):
+    """A call that is with its server."""
+
+    deadline: float
+
+    def stop(self, sentence: str) -> None: ...
+
+
+class Enforcer:
+    """Make it on the event loop. `networked` callers are bots unless marked interactive."""
+
+    def __init__(
+        self, host: Host, networked: bool = False, max_message_bytes: int = MAX_MESSAGE_BYTES
+    ) -> None:
+        self.host = host
+        self.networked = networked
+        self.max_message_bytes = max_message_bytes
+        self.loop = asyncio.get_running_loop()
+        self.host_facts = {"home": account_home(), "workspace": os.getcwd()}
+        self.quarantines = Quarantines(host)
+        self.recorder = Recorder(Journal(host))
+        self.active: Active | None = None
+        self.evaluator: Evaluator | None = None
+        self.problem: PinfoldError | None = None  # why nothing is allowed
+        self.quarantined: dict[str, Quarantine] = {}
+        self.held: dict[str, Hold] = {}
+        self.mask = Mask(())
+        self.running: dict[str, Running] = {}  # by call id
+        self.listeners: set[Callable[[], None]] = set()  # told when any of the above has changed
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._version = self._stamp = _UNSEEN
+        self._next_expiry = float("inf")
+        self._is_fresh = False
+        self._id_prefix, self._ids = os.urandom(5).hex(), count(1)
+        self.refresh()
+        self.spawn(self._poll())
+
+    def new_id(self) -> str:
+        return f"{self._id_prefix}-{next(self._ids):x}"
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Run work in the background. `close` cancels it and waits for its clean-up."""
+        task = self.loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def refresh(self) -> None:
+        """Take up what changed on the host. It is cheap, so it runs before each batch of calls."""
+        if self._is_fresh:
+            return
+        self._is_fresh = True
+        self.loop.call_soon(setattr, self, "_is_fresh", False)
+        try:
+            version = self.host.state.version()
+            if version == self._version and time.time() < self._next_expiry:
+                return
+            self._version = version
+            self._read_state()
+        except PinfoldError as error:  # the store is out of reach: refuse, but keep the servers
+            self._version = _UNSEEN
+            self._report(error)
+        for listener in list(self.listeners):
+            listener()
+
+    def read_secrets(self) -> None:
+        values = known_values(self.host)
+        self.mask = Mask(values)
+        self.recorder.journal.set_known_secrets(values)
+
+    async def close(self) -> None:
+        self.listeners.clear()
+        for task in self._tasks:
+            task.cancel()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        self.recorder.write_notes()
+
+    def _read_state(self) -> None:
+        stamp = active_stamp(self.host)
+        has_lapsed = time.time() >= self._next_expiry
+        if stamp != self._stamp or has_lapsed or self.problem:
+            self._load_bundle(force=has_lapsed)
+            self._stamp = stamp
+        if self.active:
+            self.quarantined = self.quarantines.in_force(self.active.policy)
+            self.held = self.quarantines.holds()
+        self.read_secrets()
+
+    def _load_bundle(self, force: bool) -> None:
+        previous = self.active
+        try:
+            self.active = active = load_active(self.host)
+        except StoreError:
+            raise
+        except PinfoldError as error:
+            self.active = self.evaluator = None
+            self._next_expiry = float("inf")
+            self._report(error)
+            return
+        if force or not previous or previous.digest != active.digest:
+            self.evaluator = Evaluator(active.policy, LocalVolume())
+        self.problem = None
+        now = time.time()
+        deadlines = [active.expires, *(grant.expires for grant in active.policy.grants.values())]
+        self._next_expiry = min((d for d in deadlines if d and d > now), default=float("inf"))
+
+    def _report(self, problem: PinfoldError) -> None:
+        if not self.problem or self.problem.message != problem.message:
+            log.error("nothing is allowed: %s (%s)", problem.message, problem.help)
+        self.problem = problem
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            self.refresh()
+            now = self.loop.time()
+            for call in self.running.values():  # cheaper than a timer for each call
+                if now > call.deadline:
+                    call.stop("The call passed its server's `timeout`, and was cancelled.")

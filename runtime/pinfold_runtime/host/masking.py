@@ -1,0 +1,58 @@
+"""Hiding the host's secrets where a server echoes them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from pinfold_runtime.core.values import Json
+
+MASK = "[secret]"
+
+# Masking anything shorter would garble ordinary text and show where the secret is.
+_SHORTEST = 4
+
+
+class Mask:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        values = {secret for secret in secrets if len(secret) >= _SHORTEST}
+        spellings = {spelling for secret in values for spelling in _spellings(secret)}
+        self._spellings = sorted(spellings, key=len, reverse=True)
+        # Encoders escape punctuation in many ways, but none escapes a letter or digit.
+        self._signs = {max(re.findall(rb"[A-Za-z0-9]*", v.encode()), key=len) for v in values}
+
+    def text(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = text.replace(spelling, MASK)
+        return text
+
+    def json(self, encoded: bytes) -> bytes:
+        for sign in self._signs:
+            if sign in encoded:
+                parsed = msgspec.json.decode(encoded)
+                masked = self._value(parsed)
+                return encoded if masked == parsed else msgspec.json.encode(masked)
+        return encoded
+
+    def value(self, message: Json) -> Json:
+        masked: Json = self._value(message) if self._spellings else message
+        return masked
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.text(key): self._value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._value(item) for item in value]
+        if isinstance(value, str):
+            return self.text(value)
+        return MASK if type(value) is int and str(value) in self._spellings else value
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, in a URL, and within JSON that is itself the text of a result."""
+    import json
+
+    escaped = {json.dumps(secret, ensure_ascii=flag)[1:-1] for flag in (True, False)}
+    return {secret, quote(secret, safe=""), *escaped, *(e.replace("/", "\\/") for e in escaped)}
