@@ -69,7 +69,7 @@ class Connection:
         request_id = self._last_id = self._last_id + 1
         if meta and "progressToken" in meta:
             meta = {**meta, "progressToken": request_id}
-        if self.version == protocol.MODERN:
+        if self.version == protocol.MODERN and method != "initialize":
             meta = {**meta, **self._modern_meta} if meta else self._modern_meta
         answer: asyncio.Future[Result] = self._loop.create_future()
         self._open[request_id] = (answer, observer)

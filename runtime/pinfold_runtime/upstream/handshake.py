@@ -1,8 +1,8 @@
 """Opening a connection in whichever generation of the protocol the server speaks."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import msgspec
 
@@ -17,6 +17,7 @@ TransportMaker = Callable[[Endpoint], Transport]
 BUILTIN_SERVERS = {"files": "pinfold_runtime.files.transport:FilesTransport"}
 
 _SILENCE_SECONDS = 1.0
+_LONG_SILENCE_SECONDS = 7.0
 
 
 class _Greeting(msgspec.Struct, rename="camel"):
@@ -66,33 +67,50 @@ async def discover(connection: Connection) -> None:
 
 
 async def _probe(connection: Connection) -> None:
-    """Tell a server that ignores `server/discover` from one that is still starting."""
+    """Tell a server that ignores `server/discover` from one that is still starting.
+
+    One that answers a later request has ignored it. `ping` is tried first, being harmless.
+    """
     connection.version = protocol.MODERN
     discovery = asyncio.create_task(discover(connection))
-    nudge = asyncio.create_task(_answers_a_later_request(connection))
+    tasks: list[asyncio.Task[Any]] = [discovery]
     try:
-        await asyncio.wait([discovery, nudge], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(tasks, timeout=_SILENCE_SECONDS)
+        if not discovery.done():
+            tasks.append(asyncio.create_task(_succeeds(connection.request("ping", {}))))
+            await asyncio.wait(tasks, timeout=_LONG_SILENCE_SECONDS, return_when="FIRST_COMPLETED")
+        if not any(task.done() for task in tasks):
+            hello = _hello(connection, protocol.LEGACY_VERSIONS[0])
+            if await _succeeds(connection.request("initialize", hello)):
+                raise UpstreamError("the server took the handshake of an older version")
+        await asyncio.wait([discovery], timeout=_SILENCE_SECONDS)
         if not discovery.done():
             raise UpstreamError("the server ignores server/discover")
         discovery.result()
     finally:
-        discovery.cancel()
-        nudge.cancel()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _answers_a_later_request(connection: Connection) -> None:
-    await asyncio.sleep(_SILENCE_SECONDS)
-    with contextlib.suppress(RpcError, UpstreamError):
-        await connection.request("ping", {})
-    await asyncio.sleep(_SILENCE_SECONDS)
+async def _succeeds(request: Awaitable[Result]) -> bool:
+    try:
+        await request
+    except (RpcError, UpstreamError):
+        return False
+    return True
 
 
-async def _initialize(connection: Connection, version: str) -> None:
-    params = {
+def _hello(connection: Connection, version: str) -> Json:
+    return {
         "protocolVersion": version,
         "capabilities": client_capabilities(connection.endpoint.launch, modern=False),
         "clientInfo": protocol.IDENTITY,
     }
+
+
+async def _initialize(connection: Connection, version: str) -> None:
+    params = _hello(connection, version)
     chosen = _adopt(connection, await connection.request("initialize", params)).protocol_version
     if chosen not in protocol.LEGACY_VERSIONS:
         raise UpstreamError(
@@ -122,8 +140,8 @@ def _transport(endpoint: Endpoint) -> Transport:
     if endpoint.launch.url:
         from pkgutil import resolve_name
 
-        make = resolve_name("pinfold_runtime.upstream.remote:remote_transport")
-        return make(endpoint)
+        remote: TransportMaker = resolve_name("pinfold_runtime.upstream.remote:remote_transport")
+        return remote(endpoint)
     from pinfold_runtime.upstream.stdio import StdioTransport
 
     return StdioTransport(endpoint)
