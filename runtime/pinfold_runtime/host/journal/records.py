@@ -4,6 +4,7 @@ A record is one line of JSON whose last member is `hash`: the SHA-256, in hex, o
 record's hash followed by this line up to the comma before `"hash"`.
 """
 
+import time
 from hashlib import sha256
 
 import msgspec
@@ -12,6 +13,8 @@ from msgspec import Raw, Struct
 from pinfold_runtime.core.values import Json
 
 SEAL_SIZE = len(b',"hash":""}') + 64
+
+Line = tuple[int, bytes]  # a record's number, and the record as it is stored
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -73,6 +76,11 @@ class Head(Struct, frozen=True):
 decode_record = msgspec.json.Decoder(Record).decode
 
 
+def stamp(account: bytes) -> bytes:
+    """The members that say when a record was written, and by which account (given as JSON)."""
+    return b'"time":%.3f,"account":%b' % (time.time(), account)
+
+
 def origin(chain_id: str) -> Head:
     return Head(0, sha256(f"pinfold journal 1 {chain_id}".encode()).hexdigest())
 
@@ -87,3 +95,7 @@ def stated_hash(line: bytes) -> bytes:
 
 def pointer(field: str, key: str) -> str:
     return f"/{field}/{key.replace('~', '~0').replace('/', '~1')}"
+
+
+# What parsing a line can raise once someone has edited it.
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

@@ -1,0 +1,177 @@
+"""The journal's index. An index entry for each record would double what an append costs, so
+records are indexed in blocks: a block's row says which values and times occur in it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct, structs
+
+from pinfold_runtime.host.journal.records import UNREADABLE, Line
+from pinfold_runtime.host.journal.store import SPAN, Chain
+
+BLOCK_RECORDS = 512
+BLOCK_SIZE = 256 << 10
+DAY = 86_400
+# Each of these is in nearly every block, so alone it would narrow no search.
+_USUAL = frozenset(["allow", "ok", None])
+
+
+class Keys(Struct, gc=False):
+    """The fields that records are found by."""
+
+    time: float = 0
+    kind: str | None = None
+    caller: str | None = None
+    server: str | None = None
+    name: str | None = None
+    decision: str | None = None
+    rule: str | None = None
+    connection: str | None = None
+    call: str | None = None
+
+
+class Block(NamedTuple):
+    first: int
+    last: int
+    size: int  # of its records, in bytes
+    total: int  # of its records and all before them, pruned or not
+    earliest: float
+    latest: float
+
+
+decode_keys = msgspec.json.Decoder(Keys).decode
+_decode_many_keys = msgspec.json.Decoder(list[Keys]).decode
+
+
+class Summary:
+    """What a block's row says of some records."""
+
+    def __init__(self) -> None:
+        self.last = self.count = self.size = 0
+        self.times: list[float] = []
+        self.terms: set[Any] = set()
+        self.events: Counter[tuple[int, str, str, str]] = Counter()
+
+    def add(self, page: Sequence[Line]) -> None:
+        lines = [line for _, line in page]
+        self.last = page[-1][0]
+        self.count += len(lines)
+        self.size += sum(map(len, lines))
+        if keys := _keys_of(lines):
+            times, *columns = zip(*map(structs.astuple, keys), strict=True)
+            kinds, _, servers, _, decisions, *_ = columns
+            self.times += min(times), max(times)
+            self.terms |= terms_of(*columns)
+            days = [time // DAY for time in times]
+            self.events.update(zip(days, servers, kinds, decisions, strict=True))
+
+    def tallies(self) -> dict[tuple[int, str], list[int]]:
+        """Calls, refusals and errors, by day and server."""
+        tallies: dict[tuple[int, str], list[int]] = {}
+        for (day, server, kind, decision), count in self.events.items():
+            if kind in ("decision", "outcome"):
+                tally = tallies.setdefault((int(day), server or ""), [0, 0, 0])
+                tally[0] += count * (kind == "decision")
+                tally[1] += count * (kind == "decision" and decision == "deny")
+                tally[2] += count * (kind == "outcome" and decision in ("error", "lost"))
+        return tallies
+
+
+def terms_of(*columns: Sequence[str | None]) -> set[Any]:
+    """Each value of the `Keys` columns after `time`, and the pairs that people search by."""
+    _, callers, servers, names, decisions, *_ = columns
+    terms: set[Any] = set().union(*columns)
+    for caller, server, name, decision in set(zip(callers, servers, names, decisions, strict=True)):
+        pairs = [(caller, server), (caller, name)]
+        if decision not in _USUAL:
+            pairs += (caller, decision), (server, decision), (name, decision)
+        terms.update(pair for pair in pairs if None not in pair)
+    terms.discard(None)
+    return terms
+
+
+def summarize(chain: Chain, first: int, last: int) -> Summary:
+    summary = Summary()
+    for page in chain.lines(first, last):
+        summary.add(page)
+    return summary
+
+
+def blocks(
+    chain: Chain,
+    first: int = 0,
+    last: int = SPAN - 1,
+    backwards: bool = False,
+    terms: Sequence[str] = (),
+    times: tuple[float | None, float | None] = (None, None),
+) -> Iterator[Block]:
+    """The blocks that end in this range, have all of these terms, and overlap these times."""
+    tests = {"latest >= ?": times[0], "earliest < ?": times[1]}
+    tests = {test: time for test, time in tests.items() if time is not None}
+    has_term = f"{chain.database.dialect.position}(terms, ?) > 0"
+    where = " AND ".join(["id >= ?", "id <= ?", *tests, *[has_term] * len(terms)])
+    sql = (
+        f"SELECT first, id - {chain.offset}, size, total, earliest, latest FROM journal_blocks"
+        f" WHERE {where} ORDER BY id {'DESC' if backwards else ''} LIMIT ?"
+    )
+    count = 1
+    while True:
+        values = (chain.offset + first, chain.offset + last, *tests.values(), *terms, count)
+        page = [Block(*row) for row in chain.database.execute(sql, values)]
+        yield from page
+        if len(page) < count:
+            return
+        first, last = (first, page[-1].last - 1) if backwards else (page[-1].last + 1, last)
+        count = min(count * 8, 512)
+
+
+def newest_block(chain: Chain) -> Block | None:
+    return next(blocks(chain, backwards=True), None)
+
+
+def indexed_through(chain: Chain) -> int:
+    newest = newest_block(chain)
+    return newest.last if newest else chain.start().seq
+
+
+def index_new_records(chain: Chain, through: int) -> None:
+    """Put the records up to `through` that are in no block yet into one."""
+    with chain.database.transaction(chain.id):
+        newest = newest_block(chain)
+        first = (newest.last if newest else chain.start().seq) + 1
+        summary = summarize(chain, first, through)
+        if summary.count:
+            write_block(chain, first, (newest.total if newest else 0) + summary.size, summary)
+            _count_calls(chain, summary)
+
+
+def write_block(chain: Chain, first: int, total: int, summary: Summary) -> None:
+    times = summary.times or [0.0]
+    terms = msgspec.json.encode(summary.terms).decode()
+    chain.database.execute(
+        "INSERT INTO journal_blocks VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (chain.offset + summary.last, first, summary.size, total, min(times), max(times), terms),
+    )
+
+
+def _count_calls(chain: Chain, summary: Summary) -> None:
+    rows = [(day, chain.number, server, *n) for (day, server), n in summary.tallies().items()]
+    if rows:
+        chain.database.execute(
+            f"""INSERT INTO journal_days VALUES {",".join(["(?,?,?,?,?,?)"] * len(rows))}
+            ON CONFLICT (day, chain, server) DO UPDATE SET
+            calls = journal_days.calls + excluded.calls,
+            refused = journal_days.refused + excluded.refused,
+            errors = journal_days.errors + excluded.errors""",
+            [value for row in rows for value in row],
+        )
+
+
+def _keys_of(lines: Sequence[bytes]) -> list[Keys]:
+    """A damaged record is left for `verify` to report. It must not stop the writing."""
+    with suppress(*UNREADABLE):
+        return _decode_many_keys(b"[%b]" % b",".join(lines))
+    return [keys for line in lines for keys in _keys_of([line])] if len(lines) > 1 else []

@@ -1,0 +1,1 @@
+from tests.support.stores import postgres, shared_store, store  # noqa: F401
