@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from pinfold_runtime.core.decision import NOT_GRANTED, Decision, Permit, Situation
 from pinfold_runtime.core.errors import PinfoldError
@@ -14,7 +14,7 @@ from pinfold_runtime.gate.refusals import Refusal, explain_denial, unreachable
 from pinfold_runtime.gate.request import Request
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.journal import Entry
-from pinfold_runtime.upstream.transport import UpstreamError
+from pinfold_runtime.upstream.transport import NotRun, UpstreamError
 from pinfold_runtime.wire.messages import Result, RpcError, encode, field
 
 
@@ -90,18 +90,37 @@ class Call:
         return decision
 
     async def send(self, decision: Decision, detail: Json | None = None) -> Result:
-        """Record the decision, and only then let the call leave."""
+        """Record the decision, and only then send what was judged, and nothing else."""
         backend, self._decision = self.backend, decision
-        connection = backend.connection
-        if connection is None or connection.ended.done():
-            raise await self.refuse(unreachable(backend.name, UpstreamError("it has just stopped")))
-        backend.open_calls += 1
+        backend.open_calls += 1  # so that it is not stopped while the journal is written
         try:
             await self.record(decision.mode, decision.rule, decision.detail, detail)
             self._began = time.perf_counter()
             self.request.on_end = self._note_outcome
-            self.exchange = Exchange(self, backend, connection)
-            return await self.exchange.run(self._forwarded())
+            return await self._exchange()
+        except NotRun:
+            pass
+        finally:
+            backend.open_calls -= 1
+        return await self._send_on_a_new_connection()
+
+    def _exchange(self) -> Awaitable[Result]:
+        connection = self.backend.connection
+        if connection is None or connection.ended.done():
+            raise NotRun("it has just stopped")
+        self.exchange = Exchange(self, self.backend, connection)
+        return self.exchange.run(self.params or {"name": self._name, "arguments": self.arguments})
+
+    async def _send_on_a_new_connection(self) -> Result:
+        """For a call that the server is known never to have run, as when it forgot our session."""
+        await asyncio.sleep(0)  # the old connection's end is reported just after the call's
+        await self.confirm_unchanged()
+        backend = self.backend
+        backend.open_calls += 1
+        try:
+            return await self._exchange()
+        except NotRun as error:
+            raise Refusal(unreachable(backend.name, error)) from None
         finally:
             backend.open_calls -= 1
 
@@ -173,10 +192,6 @@ class Call:
 
     def _names_host_state(self) -> bool:
         return self.request.session.tenant.state_guard(self.backend).is_named_in(self.arguments)
-
-    def _forwarded(self) -> Json:
-        """Built from what was judged. Nothing else of the client's request leaves."""
-        return self.params or {"name": self._name, "arguments": self.arguments}
 
     async def _record_refusal(self, refusal: Refusal) -> Refusal:
         await self.record("deny", refusal.rule, refusal.sentence)

@@ -9,7 +9,7 @@ from pinfold_runtime.gate.backend import Backend
 from pinfold_runtime.gate.refusals import Refusal
 from pinfold_runtime.gate.request import FEATURE_FOR
 from pinfold_runtime.upstream.connection import Connection, offers_roots
-from pinfold_runtime.upstream.transport import NeedsSignIn, UpstreamError
+from pinfold_runtime.upstream.transport import NeedsSignIn, NotRun, UpstreamError
 from pinfold_runtime.wire import protocol
 from pinfold_runtime.wire.messages import Result, RpcError, encode, field
 
@@ -31,6 +31,7 @@ class Exchange:
         self.connection = connection
         self.deadline = call.enforcer.loop.time() + backend.server.timeout
         self._stopped_because = ""
+        self._was_answered = False
 
     async def run(self, params: Json) -> Result:
         self._task = asyncio.current_task()
@@ -44,6 +45,8 @@ class Exchange:
                 return await self._converse_with_features(params)
             return await self.converse(self.call.method, params)
         except UpstreamError as error:
+            if isinstance(error, NotRun) and not self._was_answered:
+                raise
             self.call.is_lost = True
             advice = f" For the user: {error.help}." if isinstance(error, NeedsSignIn) else ""
             raise Refusal(
@@ -57,6 +60,8 @@ class Exchange:
             raise Refusal(f"{self._stopped_because} It may have run in part.") from None
         finally:
             del running[self.call.id]
+            if not self.backend.server.launch.is_local:  # a refreshed token must be masked too
+                self.call.enforcer.refresh()
 
     def stop(self, sentence: str) -> None:
         """Cancel the call at the server, and tell the model why."""
@@ -70,6 +75,7 @@ class Exchange:
         sent = params
         for _ in range(_MAX_ROUNDS):
             result = await connection.request(method, sent, self, meta)
+            self._was_answered = True
             if "resultType" not in result or field(result, "resultType") != "input_required":
                 return result
             sent = dict(params)

@@ -19,7 +19,11 @@ class UpstreamError(PinfoldError):
     """The server is down, or did not speak MCP. Never a sign of drift."""
 
 
-class NeedsSignIn(UpstreamError):
+class NotRun(UpstreamError):
+    """The server is known not to have run the request, so it may be sent on a new connection."""
+
+
+class NeedsSignIn(NotRun):
     """The server wants a credential that this host lacks, or that has expired."""
 
 
