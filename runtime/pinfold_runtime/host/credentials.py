@@ -7,17 +7,19 @@ from weakref import WeakSet
 
 from msgspec import Struct
 
+from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.database import Database, migrate
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.sealing import seal, unseal
 
-Kind = Literal["secret", "sign-in"]
+# A "token" is one that client credentials earned: a cache, which nobody signs in for.
+Kind = Literal["secret", "sign-in", "token"]
 
 _STEPS = [
     [
         """CREATE TABLE credentials (
             kind TEXT NOT NULL, name TEXT NOT NULL, agent TEXT NOT NULL, sealed BYTEA NOT NULL,
-            origin TEXT, revision TEXT NOT NULL, set_at DOUBLE PRECISION NOT NULL,
+            origin TEXT, revision TEXT NOT NULL, set_at DOUBLE PRECISION NOT NULL, issuer TEXT,
             PRIMARY KEY (kind, name, agent))"""
     ]
 ]
@@ -53,35 +55,47 @@ def find(host: Host, kind: Kind, name: str, agent: str | None) -> Credential | N
     return Credential(*rows[0]) if rows else None
 
 
-def store(
-    host: Host, kind: Kind, name: str, agent: str | None, data: bytes, origin: str | None = None
-) -> None:
+def store(host: Host, kind: Kind, name: str, agent: str | None, data: bytes) -> None:
     sealed = seal(host, data, _context(kind, name, agent or ""))
     _table(host).execute(
-        """INSERT INTO credentials VALUES (?, ?, ?, ?, ?, ?, ?)
-        ON CONFLICT (kind, name, agent) DO UPDATE SET sealed = excluded.sealed,
-        origin = excluded.origin, revision = excluded.revision, set_at = excluded.set_at""",
-        (kind, name, agent or "", sealed, origin, os.urandom(8).hex(), time.time()),
+        """INSERT INTO credentials VALUES (?, ?, ?, ?, NULL, ?, ?, NULL)
+        ON CONFLICT (kind, name, agent) DO UPDATE SET sealed = excluded.sealed, issuer = NULL,
+        origin = NULL, revision = excluded.revision, set_at = excluded.set_at""",
+        (kind, name, agent or "", sealed, os.urandom(8).hex(), time.time()),
     )
 
 
-def rewrite(host: Host, old: Credential, data: bytes) -> bool:
-    """Change the data of one revision. False if anyone has changed it since `old` was read."""
+def rewrite(host: Host, old: Credential, data: bytes) -> None:
+    """Change the data and keep the revision, so that no server reconnects."""
     sealed = seal(host, data, _context(old.kind, old.name, old.agent))
-    sql = f"UPDATE credentials SET sealed = ? WHERE {_ONE} AND sealed = ? RETURNING name"
-    return bool(_table(host).execute(sql, (sealed, old.kind, old.name, old.agent, old.sealed)))
+    sql = f"UPDATE credentials SET sealed = ? WHERE {_ONE}"
+    _table(host).execute(sql, (sealed, old.kind, old.name, old.agent))
 
 
-def bind(host: Host, credential: Credential, origin: str) -> str | None:
-    """Bind it to `origin` unless it is bound already. Returns the origin that it is bound to."""
-    if credential.origin is not None:
-        return credential.origin
-    rows = _table(host).execute(
-        f"""UPDATE credentials SET origin = COALESCE(origin, ?)
-        WHERE {_ONE} AND revision = ? RETURNING origin""",
-        (origin, credential.kind, credential.name, credential.agent, credential.revision),
-    )
-    return str(rows[0][0]) if rows else None
+def bind(
+    host: Host, secret: Credential, place: str, role: Literal["origin", "issuer"] = "origin"
+) -> None:
+    """Bind a secret to the first place that uses it, and refuse any other.
+
+    An OAuth client's secret has two: the server's origin, and the issuer that it is sent to.
+    """
+    bound = secret.origin if role == "origin" else None
+    if bound is None:
+        rows = _table(host).execute(
+            f"""UPDATE credentials SET {role} = COALESCE({role}, ?)
+            WHERE {_ONE} AND revision = ? RETURNING {role}""",
+            (place, secret.kind, secret.name, secret.agent, secret.revision),
+        )
+        if not rows:
+            raise PinfoldError(f'the secret "{secret.name}" has just changed', "try again")
+        bound = rows[0][0]
+    if bound != place:
+        whose = f" --agent {secret.agent}" if secret.agent else ""
+        raise PinfoldError(
+            f'the secret "{secret.name}" is bound to {bound}, not to {place}',
+            f"if the move is intended, run `pinfold secret set {secret.name}{whose}` again;"
+            " to use one value in both places, store it under two names",
+        )
 
 
 def remove(host: Host, kind: Kind, name: str, agent: str | None) -> bool:

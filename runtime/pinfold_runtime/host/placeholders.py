@@ -112,13 +112,7 @@ class _Filler:
         origin = LOCAL if url is None else self._origin(url)
         # Those already bound go first, so that a refusal binds nothing.
         for secret, _ in sorted(self._secrets.values(), key=lambda pair: pair[0].origin is None):
-            if (bound := credentials.bind(self._host, secret, origin)) != origin:
-                whose = f" --agent {secret.agent}" if secret.agent else ""
-                raise PinfoldError(
-                    f'the secret "{secret.name}" is bound to {bound}, not to {origin}',
-                    f"if the move is intended, run `pinfold secret set {secret.name}{whose}` again;"
-                    " to use one value in both places, store it under two names",
-                )
+            credentials.bind(self._host, secret, origin)
 
     def _origin(self, url: str) -> str:
         """The origin is stored and shown, so a secret in the host's name stays a placeholder."""

@@ -3,8 +3,6 @@
 import re
 from contextlib import suppress
 
-import msgspec
-
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.host import credentials
@@ -12,10 +10,9 @@ from pinfold_runtime.host.credentials import Credential
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.placeholders import NAME, secret_names
 from pinfold_runtime.host.sealing import CannotUnseal
+from pinfold_runtime.host.sign_ins import decode_sign_in
 
 MAX_SECRET_BYTES = 64 << 10
-
-_SECRET_PARTS_OF_A_SIGN_IN = ("access_token", "refresh_token", "client_secret")
 
 
 def check_secret_name(name: str) -> None:
@@ -59,15 +56,15 @@ def missing_secrets(host: Host, launch: Launch, agent: str | None = None) -> lis
 
 def known_values(host: Host) -> list[str]:
     """Every value to mask. One that cannot be decrypted cannot reach a server either."""
-    values: list[str | None] = []
+    values: list[str] = []
     for credential in credentials.all_credentials(host):
         with suppress(CannotUnseal):
             data = credential.open(host)
             if credential.kind == "secret":
                 values.append(data.decode())
             else:
-                values += map(msgspec.json.decode(data).get, _SECRET_PARTS_OF_A_SIGN_IN)
-    return sorted({value for value in values if value})
+                values += decode_sign_in(data).secret_values
+    return sorted(set(values))
 
 
 def credential_stamp(host: Host, server: str, launch: Launch, agent: str | None) -> object:

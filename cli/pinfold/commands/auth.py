@@ -1,0 +1,151 @@
+"""`pinfold auth`: OAuth sign-ins to remote servers."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from pinfold.options import AsJson, Policies, example, new_command
+from pinfold.output import moment, print_json, print_table, say, styled
+from pinfold_runtime.core.callers import Caller
+from pinfold_runtime.core.errors import PinfoldError, UsageError
+from pinfold_runtime.core.policy import Launch
+from pinfold_runtime.host.home import Host
+
+app = new_command()
+
+
+@app.command(
+    epilog=example("pinfold auth tracker", "pinfold auth tracker --agent release-bot --no-browser")
+)
+def auth(
+    server: Annotated[
+        str | None,
+        typer.Argument(metavar="[SERVER]", help="Without it, list this host's sign-ins."),
+    ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option("--agent", metavar="NAME", help="This agent's own sign-in, not the shared one."),
+    ] = None,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address to open.")
+    ] = False,
+    sign_out: Annotated[
+        bool, typer.Option("--sign-out", help="Revoke the tokens and remove them from this host.")
+    ] = False,
+    policies: Policies = None,
+    as_json: AsJson = False,
+) -> None:
+    """Sign in to a remote server with OAuth. Agents never see the tokens."""
+    if server is None:
+        if sign_out or agent:
+            raise UsageError("no server is named", "run `pinfold auth SERVER`")
+        _list_sign_ins(as_json)
+        return
+    import asyncio
+
+    from pinfold_runtime.upstream.transport import Endpoint
+
+    name = server.lower()
+    launch = _launch(name, policies, is_optional=sign_out)
+    endpoint = Endpoint(name, launch, Host(), Caller(agent, ()) if agent else None)
+
+    from pinfold_runtime.upstream import sign_in
+
+    whose = f" for {agent}" if agent else ""
+    report: dict[str, object] = {"server": name, "agent": agent}
+    if sign_out:
+        report["revoked"] = revoked = asyncio.run(sign_in.sign_out(endpoint))
+        outcome = "revoked the tokens" if revoked else "did not confirm that it revoked the tokens"
+        summary = f"Signed out of {name}{whose}. The issuer {outcome}."
+    else:
+        tokens = asyncio.run(sign_in.sign_in(endpoint, _Terminal(name, not no_browser)))
+        issuer = tokens.authorization_server.issuer
+        report |= {"issuer": issuer, "scopes": tokens.scopes}
+        scopes = f", with the scopes {' '.join(tokens.scopes)}" if tokens.scopes else ""
+        summary = f"Signed in to {name}{whose} at {urlsplit(issuer).netloc}{scopes}."
+    if as_json:
+        print_json(report)
+    else:
+        say(summary, "green")
+
+
+class _Terminal:
+    def __init__(self, server: str, opens_browser: bool) -> None:
+        self._server, self._opens_browser = server, opens_browser
+
+    def visit(self, url: str, server_origin: str, callback: str) -> None:
+        from pinfold_runtime.host.placeholders import origin_of
+
+        page, home = urlsplit(origin_of(url)).netloc, urlsplit(server_origin).netloc
+        self._tell(f"Sign in to {self._server} at {page}.")
+        if page != home:
+            self._tell(f"That differs from the server's host, {home}. Go on only if you know it.")
+        self._tell(f"\n  {url}\n")
+        self._tell(
+            f"If the browser runs on another machine, it will fail to load {callback}/...\n"
+            "Paste that page's address here."
+        )
+        if self._opens_browser:
+            _open_browser(url)
+
+    def pasted_something_else(self) -> None:
+        self._tell("That is not the address that this sign-in led to. Paste all of it.")
+
+    def _tell(self, text: str) -> None:
+        typer.echo(styled(text), file=sys.stderr)
+
+
+def _open_browser(url: str) -> None:
+    import os
+    import threading
+    import webbrowser
+
+    # With no display, Python would start a text browser in this terminal.
+    if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+
+def _launch(name: str, policies: Path | None, is_optional: bool) -> Launch:
+    """From the policy folder, since signing in comes before pinning; else from the bundle."""
+    from pinfold_compiler.compile import load_servers
+    from pinfold_compiler.folder import find_policy_folder
+    from pinfold_runtime.host.activation import NoBundle, load_active
+
+    launches: dict[str, Launch] = {}
+    try:
+        folder = find_policy_folder(policies)
+    except UsageError:
+        if policies:
+            raise
+    else:
+        launches = {name: setup.launch for name, setup in load_servers(folder).items()}
+    if name not in launches and not policies:
+        with contextlib.suppress(NoBundle):
+            active = load_active(Host()).policy
+            launches |= {name: server.launch for name, server in active.servers.items()}
+    if name not in launches and not is_optional:
+        remote = ", ".join(sorted(n for n, launch in launches.items() if not launch.is_local)[:20])
+        raise PinfoldError(
+            f'there is no server "{name}" in the policy folder or the active bundle',
+            f"the remote servers are: {remote}" if remote else "add it with `pinfold server add`",
+        )
+    return launches.get(name, Launch())
+
+
+def _list_sign_ins(as_json: bool) -> None:
+    from pinfold_runtime.host.sign_ins import list_sign_ins
+
+    stored = list_sign_ins(Host())
+    if as_json:
+        print_json(stored)
+    elif stored:
+        print_table(
+            ("SERVER", "AGENT", "STATE", "ISSUER", "SINCE"),
+            [(s.server, s.agent or "all", s.state, s.issuer or "", moment(s.since)) for s in stored],
+        )
+    else:
+        say("This host has no sign-ins. Add one with `pinfold auth SERVER`.")
