@@ -28,7 +28,9 @@ def auth(
     ] = None,
     agent: Annotated[
         str | None,
-        typer.Option("--agent", metavar="NAME", help="This agent's own sign-in, not the shared one."),
+        typer.Option(
+            "--agent", metavar="NAME", help="This agent's own sign-in, not the shared one."
+        ),
     ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address to open.")
@@ -145,7 +147,10 @@ def _list_sign_ins(as_json: bool) -> None:
     elif stored:
         print_table(
             ("SERVER", "AGENT", "STATE", "ISSUER", "SINCE"),
-            [(s.server, s.agent or "all", s.state, s.issuer or "", moment(s.since)) for s in stored],
+            [
+                (s.server, s.agent or "all", s.state, s.issuer or "", moment(s.since))
+                for s in stored
+            ],
         )
     else:
         say("This host has no sign-ins. Add one with `pinfold auth SERVER`.")

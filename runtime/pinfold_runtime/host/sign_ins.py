@@ -62,7 +62,9 @@ def lacks_sign_in(host: Host, server: str, launch: Launch, agent: str | None = N
 
 
 def list_sign_ins(host: Host) -> list[Summary]:
-    return [_summary(host, row) for row in credentials.all_credentials(host) if row.kind == "sign-in"]
+    return [
+        _summary(host, row) for row in credentials.all_credentials(host) if row.kind == "sign-in"
+    ]
 
 
 def _summary(host: Host, row: Credential) -> Summary:

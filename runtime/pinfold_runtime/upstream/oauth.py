@@ -34,7 +34,9 @@ class OAuthClient:
     async def access_token(
         self, rejected: str | None = None, status: int = 0, challenge: str = ""
     ) -> str:
-        refusal = httpx2.Response(status, headers={b"www-authenticate": challenge.encode(errors="replace")})
+        refusal = httpx2.Response(
+            status, headers={b"www-authenticate": challenge.encode(errors="replace")}
+        )
         with self.plain_errors():
             if self._auth is None:
                 stored = self._slot.read()

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from typing import Protocol
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from aiohttp import web
 from mcp.client import oauth
@@ -21,6 +21,7 @@ from pinfold_runtime.host.placeholders import fill, origin_of
 from pinfold_runtime.host.sign_ins import Slot, uses_client_credentials
 from pinfold_runtime.upstream.oauth import OAuthClient, SlotStore, summarise
 from pinfold_runtime.upstream.transport import Endpoint
+from pinfold_runtime.wire.addresses import is_private_in_transit
 
 _WAIT_SECONDS = 600
 _SESSION = "terminal"
@@ -90,13 +91,10 @@ def _prepare(endpoint: Endpoint) -> tuple[Launch, Slot]:
             "store its token with `pinfold secret set`, or remove the header",
         )
     filled = fill(launch, endpoint.host, endpoint.agent)
-    if origin_of(filled.url or "").startswith("http:") and not _is_loopback(filled.url or ""):
+    origin_of(filled.url or "")  # refuses a malformed one
+    if not is_private_in_transit(filled.url or ""):
         raise PinfoldError(f'a token for "{name}" would travel unencrypted', "use an https URL")
     return filled, Slot.of(endpoint.host, name, launch, filled, endpoint.agent)
-
-
-def _is_loopback(url: str) -> bool:
-    return is_loopback(urlsplit(url).hostname or "")
 
 
 def _port_is_fixed(launch: Launch) -> bool:
