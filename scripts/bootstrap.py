@@ -22,5 +22,6 @@ def install(*requirements):
 
 
 def run(program, *args):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles its source anew
     if status := subprocess.call([PROGRAMS / program, *args], cwd=ROOT):
         sys.exit(status)

@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.cli import Pinfold
 
+pytest_plugins = ["tests.support.stores"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

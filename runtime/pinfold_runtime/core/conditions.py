@@ -27,20 +27,29 @@ class Condition:
             raise ConditionError(f"it holds NUL or more than {MAX_CONDITION_CHARS} characters")
         try:
             # The library's checker rejects `1 < 1.5`. Lint checks types, against the schemas.
-            self._program = environment.compile(source, disable_check=True)
+            self._program = self._timed = environment.compile(source, disable_check=True)
+            self.reads_now = bool(_NOW.search(source))
+            if self.reads_now:  # the library takes no datetime without protobuf, so CEL makes one
+                timed = f"[timestamp(now)].all(now, ({source}\n))"
+                self._timed = environment.compile(timed, disable_check=True)
         except RuntimeError as error:
             raise ConditionError(_STATUS_PREFIX.sub("", str(error))) from None
         names = set(_ARGS.findall(source))
         # An argument that the condition never names cannot make it fail, or slow it.
         self.argument_names = None if "" in names else names
-        self.reads_now = bool(_NOW.search(source))
+
+    def serialized(self) -> bytes:
+        """The evaluator's own parse tree, so that lint and proofs read what it will run."""
+        return self._program.serialize()
 
     def holds(self, args: Json, variables: Mapping[str, Any]) -> bool:
+        """`now`, if it is among the variables, is in whole Unix seconds."""
         if self.argument_names is not None:
             args = {name: args[name] for name in self.argument_names if name in args}
         _refuse_misread(args)
         try:
-            result = self._program.eval(data={**variables, "args": args})
+            program = self._timed if "now" in variables else self._program
+            result = program.eval(data={**variables, "args": args})
         except RuntimeError as error:
             raise ConditionError(_STATUS_PREFIX.sub("", str(error))) from None
         value = result.value()

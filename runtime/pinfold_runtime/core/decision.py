@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -170,7 +169,7 @@ class Evaluator:
             condition = (self._local if is_local else self._remote).compile(rule.when)
             variables = {**permit.variables, "host": situation.host}
             if condition.reads_now and situation.now is not None:
-                variables["now"] = datetime.fromtimestamp(situation.now, UTC)
+                variables["now"] = int(situation.now)
             return "matched" if condition.holds(args, variables) else "false", ""
         except ConditionError as error:
             return "error", str(error)[:300] or "unknown error"

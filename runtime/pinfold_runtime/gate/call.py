@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
+from msgspec.structs import replace
+
 from pinfold_runtime.core.decision import NOT_GRANTED, Decision, Permit, Situation
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.values import Json
@@ -43,7 +45,7 @@ class Call:
         self.enforcer = request.session.enforcer
         self.id = self.enforcer.new_id()
         self._find = find
-        self._server, self._name = "", shown_name
+        self._server, self._name = request.session.server, shown_name
 
     async def run(self) -> Result:
         """Raises Refusal or RpcError."""
@@ -147,8 +149,9 @@ class Call:
     async def record(
         self, mode: str, rule: str = "", reason: str = "", detail: Json | None = None
     ) -> None:
-        entry = self.entry("decision", decision=mode, rule=rule, reason=reason, detail=detail)
-        entry.arguments = self.arguments
+        entry = self.entry("decision", mode)
+        entry.arguments, entry.detail = self.arguments, detail
+        entry.rule, entry.reason = rule or None, reason or None
         written = self.enforcer.recorder.record(entry)
         try:
             await written
@@ -157,17 +160,18 @@ class Call:
                 "The call was not sent, as the host's journal cannot be written."
             ) from None
         except asyncio.CancelledError:
-            self.enforcer.recorder.note(self.entry("outcome", decision="cancelled"))
+            self.enforcer.recorder.note(self.entry("outcome", "cancelled"))
             raise
 
     async def refuse(self, sentence: str, rule: str = "") -> Refusal:
         """Record a refusal, and return it to be raised."""
         return await self._record_refusal(Refusal(sentence, rule))
 
-    def entry(self, kind: str, **fields: object) -> Entry:
-        return self.request.session.entry(
-            kind, call=self.id, server=self._server, method=self.method, name=self._name, **fields
-        )
+    def entry(self, kind: str, decision: str, **fields: object) -> Entry:
+        entry = self.request.session.entry(kind, decision)
+        entry.call, entry.method = self.id, self.method
+        entry.server, entry.name = self._server, self._name
+        return replace(entry, **fields) if fields else entry
 
     def _locate(self) -> Refusal | None:
         session = self.request.session
@@ -194,7 +198,8 @@ class Call:
         return self.request.session.tenant.state_guard(self.backend).is_named_in(self.arguments)
 
     async def _record_refusal(self, refusal: Refusal) -> Refusal:
-        await self.record("deny", refusal.rule, refusal.sentence)
+        detail = {"cause": refusal.cause} if refusal.cause else None
+        await self.record("deny", refusal.rule, refusal.sentence, detail)
         return refusal
 
     def _note_outcome(self, answer: Result | RpcError | None) -> None:
@@ -205,8 +210,6 @@ class Call:
         else:
             outcome = "error" if field(answer, "isError") is True else "ok"
             result = self.request.sent or encode(answer)
-        duration = (time.perf_counter() - self._began) * 1000
-        outcome = "lost" if self.is_lost else outcome
-        self.enforcer.recorder.note(
-            self.entry("outcome", decision=outcome, duration_ms=duration, result=result)
-        )
+        entry = self.entry("outcome", "lost" if self.is_lost else outcome)
+        entry.duration_ms, entry.result = (time.perf_counter() - self._began) * 1000, result
+        self.enforcer.recorder.note(entry)

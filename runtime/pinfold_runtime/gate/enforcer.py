@@ -104,6 +104,7 @@ class Enforcer:
         while self._tasks:
             await asyncio.wait(self._tasks)
         self.recorder.write_notes()
+        self.recorder.journal.close()
 
     def _read_state(self) -> None:
         stamp = active_stamp(self.host)

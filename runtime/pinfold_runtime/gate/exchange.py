@@ -138,8 +138,8 @@ class Exchange:
             await self.call.confirm_unchanged()
             return await converse_with_tasks(self, params)
 
-    def _note(self, kind: str, **fields: object) -> None:
-        self.call.enforcer.recorder.note(self.call.entry(kind, **fields))
+    def _note(self, kind: str, decision: str, **fields: object) -> None:
+        self.call.enforcer.recorder.note(self.call.entry(kind, decision, **fields))
 
     def _meta(self) -> Json | None:
         """Built here: the client's own `_meta` was never judged, so it does not leave."""

@@ -15,6 +15,7 @@ class Refusal(Exception):
         self.sentence = sentence
         self.rule = rule
         self.hidden = hidden
+        self.cause = ""  # set where the policy itself denied, for replay
 
     def answer(self, method: str, is_modern: bool) -> Result | RpcError:
         if self.hidden is None:
@@ -30,6 +31,12 @@ class Refusal(Exception):
 
 
 def explain_denial(decision: Decision, name: str) -> Refusal:
+    refusal = _explain(decision, name)
+    refusal.cause = decision.cause
+    return refusal
+
+
+def _explain(decision: Decision, name: str) -> Refusal:
     if decision.cause == "not-granted":
         return Refusal("No grant selects it.", hidden=name)
     if decision.cause == "arguments":

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -32,10 +31,12 @@ class Session:
         self.tenant = tenant
         self.enforcer = tenant.enforcer
         self.scope = scope
+        self.server = scope.server.lower()[:200] if scope.server else None
         self.send = send
         self.id = self.enforcer.new_id()
         self.version: str | None = None  # set by a legacy client's handshake
         self.capabilities: Json = {}
+        self.origin: Json = {"transport": "stdio"}  # for the journal; another front sets its own
         self.log_level: str | None = None
         self.open: dict[RequestId, list[Request]] = {}
         self.watch = Watch(self)
@@ -113,16 +114,17 @@ class Session:
             self._is_announced = False
             self.enforcer.recorder.note(self.entry("connection", decision="closed"))
 
-    def entry(self, kind: str, **fields: Any) -> Entry:
+    def entry(self, kind: str, decision: str) -> Entry:
         active = self.enforcer.active
         return Entry(
             kind=kind,
             connection=self.id,
             caller=self.tenant.name,
             audiences=self.tenant.audiences,
-            workflow=self.scope.workflow or "",
-            bundle=active.digest if active else "",
-            **fields,
+            workflow=self.scope.workflow,
+            server=self.server,
+            decision=decision,
+            bundle=active.digest if active else None,
         )
 
     def _begin(self, request_id: RequestId, method: str, params: Json, stream: Stream) -> Request:
@@ -160,9 +162,8 @@ class Session:
         elif method == "server/discover":
             raise RpcError(protocol.INVALID_PARAMS, f"`_meta` lacks {protocol.META_VERSION}.")
         if (handler := table.get(method)) is None:
-            entry = self.entry(
-                "decision", method=method[:200], decision="deny", reason="unknown method"
-            )
+            entry = self.entry("decision", "deny")
+            entry.method, entry.reason = method[:200], "unknown method"
             self.enforcer.recorder.note(entry)
             raise RpcError(protocol.METHOD_NOT_FOUND, "Method not found")
         return handler
@@ -203,11 +204,9 @@ class Session:
             self._is_announced = True
             info = client if isinstance(client, dict) else {}
             named = " ".join(str(info[key])[:100] for key in ("name", "version") if key in info)
-            detail = {"client": named, "protocol": version}
-            server = (self.scope.server or "").lower()[:200]
-            self.enforcer.recorder.note(
-                self.entry("connection", decision="opened", server=server, detail=detail)
-            )
+            entry = self.entry("connection", "opened")
+            entry.detail = {"client": named, "protocol": version, **self.origin}
+            self.enforcer.recorder.note(entry)
 
 
 def _check_modern(meta: Json) -> None:

@@ -101,6 +101,6 @@ class Quarantines:
 
     def _record(self, name: str, event: str, reason: str, by: str | None) -> None:
         entry = Entry(
-            kind="quarantine", server=name, decision=event, reason=reason, caller=by or ""
+            kind="quarantine", server=name, decision=event, reason=reason or None, caller=by
         )
         record(self._host, entry)

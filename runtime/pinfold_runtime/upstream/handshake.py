@@ -138,10 +138,9 @@ def _transport(endpoint: Endpoint) -> Transport:
         make: TransportMaker = resolve_name(BUILTIN_SERVERS[endpoint.launch.builtin])
         return make(endpoint)
     if endpoint.launch.url:
-        from pkgutil import resolve_name
+        from pinfold_runtime.upstream.remote import remote_transport
 
-        remote: TransportMaker = resolve_name("pinfold_runtime.upstream.remote:remote_transport")
-        return remote(endpoint)
+        return remote_transport(endpoint)
     from pinfold_runtime.upstream.stdio import StdioTransport
 
     return StdioTransport(endpoint)
