@@ -43,8 +43,8 @@ class Link:
         launch = fill(endpoint.launch, endpoint.host, endpoint.agent)
         self._origin = origin_of(launch.url or "")
         self._peer = peer
-        self._headers = {name.lower(): value.strip() for name, value in launch.headers.items()}
-        for name, value in self._headers.items():
+        self.headers = {name.lower(): value.strip() for name, value in launch.headers.items()}
+        for name, value in self.headers.items():
             if not HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
                 raise UpstreamError(
                     f'the header "{name}" holds a character that HTTP does not allow',
@@ -134,7 +134,7 @@ class Link:
     async def _send(
         self, method: str, url: URL, headers: dict[str, str], body: bytes | None, token: str | None
     ) -> aiohttp.ClientResponse:
-        headers = self._headers | headers
+        headers = self.headers | headers
         if token:
             headers["authorization"] = f"Bearer {token}"
         for _ in range(_MAX_REDIRECTS):

@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from pinfold_runtime import __version__
-from pinfold_runtime.upstream.transport import UpstreamError
+from pinfold_runtime.upstream.transport import NotRun, UpstreamError
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
@@ -68,21 +68,21 @@ def explain(error: BaseException) -> UpstreamError:
     check = "check the server's URL, and that it is running"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         cause = getattr(error.certificate_error, "verify_message", "").partition(",")[0]
-        return UpstreamError(
+        return NotRun(
             f"the server's TLS certificate is not trusted: {cause}",
             "for a private CA, name its certificate in SSL_CERT_FILE",
         )
     if isinstance(error, aiohttp.ClientSSLError):
-        return UpstreamError("the TLS handshake failed", "check that the server speaks https")
+        return NotRun("the TLS handshake failed", "check that the server speaks https")
     if isinstance(error, (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError)):
-        return UpstreamError("the proxy did not connect", "check HTTPS_PROXY and NO_PROXY")
+        return NotRun("the proxy did not connect", "check HTTPS_PROXY and NO_PROXY")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return UpstreamError("the server's host name does not resolve", check)
+        return NotRun("the server's host name does not resolve", check)
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = os.strerror(error.errno) if error.errno else "no address answers"
-        return UpstreamError(f"cannot connect to the server: {cause}", check)
+        return NotRun(f"cannot connect to the server: {cause}", check)
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return UpstreamError(f"cannot connect to the server within {_CONNECT_SECONDS} s", check)
+        return NotRun(f"cannot connect to the server within {_CONNECT_SECONDS} s", check)
     if isinstance(error, aiohttp.ClientResponseError):
         return UpstreamError("the server's answer is not valid HTTP", check)
     return UpstreamError("the connection to the server broke before it answered")

@@ -6,7 +6,7 @@ from yarl import URL
 
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.upstream.link import FAILURES, Link, as_upstream_error, status_error
-from pinfold_runtime.upstream.transport import Endpoint, Peer, UpstreamError
+from pinfold_runtime.upstream.transport import Endpoint, NotRun, Peer, UpstreamError
 from pinfold_runtime.wire.events import EventParser
 from pinfold_runtime.wire.messages import encode
 
@@ -76,6 +76,8 @@ class SseTransport:
             async with await link.request("POST", headers, encode(message), url) as response:
                 body = await link.refusal_body(response)
             if response.status in (404, 410):
+                if request_id is not None:
+                    self._peer.failed(request_id, NotRun("the server has ended the session"))
                 self._peer.closed(UpstreamError("the server has ended the session"))
             elif response.status >= 300 and request_id is not None:
                 link.deliver_refusal(body, request_id)

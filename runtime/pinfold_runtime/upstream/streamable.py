@@ -9,7 +9,7 @@ import msgspec
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.upstream.link import FAILURES, Link, as_upstream_error, status_error
 from pinfold_runtime.upstream.network import NETWORK_ERRORS, read_body
-from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, Peer, UpstreamError
+from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, NotRun, Peer, UpstreamError
 from pinfold_runtime.wire import headers as names
 from pinfold_runtime.wire.events import EventParser
 from pinfold_runtime.wire.messages import RequestId, encode, notification
@@ -25,7 +25,7 @@ _COURTESY_SECONDS = 2.0  # for what is only polite: a cancellation, the end of a
 _LISTENER_HEAD_START_SECONDS = 0.25
 
 
-class SessionLost(UpstreamError):
+class SessionLost(NotRun):
     """The server has forgotten the session. It did not run the request."""
 
 
@@ -46,6 +46,10 @@ class StreamableTransport:
     async def open(self, peer: Peer) -> None:
         self._peer = peer
         self._link = Link(self._endpoint, peer)
+
+    def use_key(self, key: str) -> None:
+        if self._link:
+            self._link.headers["authorization"] = f"Bearer {key}"
 
     def send(self, message: Json) -> None:
         link, method = self._link, message.get("method")
@@ -100,6 +104,8 @@ class StreamableTransport:
             is_call = message["method"] == "tools/call"
             tool = self._peer.tools.get(str(params.get("name"))) if is_call else None
             headers |= {names.VERSION: version, **names.mirror(message["method"], params, tool)}
+        if isinstance(meta := params.get("_meta"), dict):
+            headers |= names.trace_context(meta)
         return await link.request("POST", headers, encode(message))
 
     def _session_headers(self) -> dict[str, str]:

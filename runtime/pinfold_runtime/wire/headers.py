@@ -33,6 +33,14 @@ def declared_version(params: Json) -> object:
     return meta.get(META_VERSION) if isinstance(meta, dict) else None
 
 
+def trace_context(source: Mapping[str, object]) -> dict[str, str]:
+    """W3C trace context has the same names in `_meta` and in headers."""
+    if "traceparent" not in source:
+        return {}
+    found = ((name, source.get(name)) for name in ("traceparent", "tracestate"))
+    return {name: text for name, text in found if isinstance(text, str) and _PLAIN.fullmatch(text)}
+
+
 def mirror(method: str, params: Json, tool: Json | None) -> dict[str, str]:
     """`tool` is the definition of the tool that is called, if one is."""
     values = _mirrored(method, params, tool)

@@ -1,0 +1,1 @@
+"""`pinfold serve`: Streamable HTTP towards many agents, on uvicorn."""
