@@ -1,0 +1,1 @@
+"""Changing the policy files on a person's behalf."""
