@@ -19,9 +19,8 @@ _BOTH = " + "
 
 def surveys(before: Policy, after: Policy, now: float | None) -> tuple[Survey, Survey]:
     pairs = _audience_pairs(before, after)
-    return Survey(before, all_callers(before) + pairs, now), Survey(
-        after, all_callers(after) + pairs, now
-    )
+    old, new = (Survey(policy, all_callers(policy) + pairs, now) for policy in (before, after))
+    return old, new
 
 
 def access_changes(old: Survey, new: Survey) -> list[AccessChange]:

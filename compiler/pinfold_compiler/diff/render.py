@@ -185,9 +185,12 @@ def _proof_lines(change: AccessChange) -> Iterator[Line]:
 
 def _setting_entry(change: SettingChange) -> _Entry:
     details: list[Line] = []
-    if change.before is not UNSET or change.after is not UNSET:
-        sign = "+" if change.before is UNSET else "-" if change.after is UNSET else "~"
-        details.append([Span(f"{sign} "), *marked(value_edits(change.before, change.after))])
+    edits = value_edits(change.before, change.after)
+    if change.before is UNSET or change.after is UNSET:
+        sign = "+" if change.before is UNSET else "-"
+        details += [[Span(f"{sign} {one_line(text)}", style)] for text, style in edits]
+    else:
+        details.append([Span("~ "), *marked(edits)])
     if change.note:
         details.append([Span(one_line(change.note))])
     return _Entry(change.direction, [one_line(change.path)], "", details)

@@ -57,6 +57,7 @@ _SETS = (
 _SKIPPED = ("grants", "guardrails", "servers.*.pin", "servers.*.pooled_names")
 # The YAML has these parts' keys directly under the server.
 _INLINE = ("launch", "drift")
+_DERIVED = ("classes", "pooled_names")
 
 
 def setting_changes(before: Policy, after: Policy) -> list[SettingChange]:
@@ -90,8 +91,10 @@ def _walk(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
 def _came_or_went(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
     path = ".".join(steps)
     if isinstance(new, Audience):  # a name alone gives nothing
-        inner = list(_walk(steps, Agent() if isinstance(new, Agent) else Audience(), new))
-        yield from inner or [SettingChange("neutral", path, note="new")]
+        inner = _walk(steps, Agent() if isinstance(new, Agent) else Audience(), new)
+        yield from [c for c in inner if c.direction == "wider"] or [
+            SettingChange("neutral", path, note="new")
+        ]
     elif new is UNSET and len(steps) == 2:
         yield SettingChange("narrower", path, note="removed")
     elif new is UNSET and _fits(steps, "issuers.*.audiences.*"):
@@ -106,9 +109,10 @@ def _fields(value: Struct | dict[str, Any]) -> dict[str, Any]:
 
 def _shown(value: Any) -> Any:
     if isinstance(value, Server):
-        bare = msgspec.structs.replace(value, pin=None, classes={}, pooled_names={})
-        fields = {key: item for key, item in msgspec.to_builtins(bare).items() if key != "pin"}
-        return fields.pop("launch") | fields.pop("drift", {}) | fields
+        was, now = _fields(Server(launch=value.launch, pin=value.pin)), _fields(value)
+        chosen = {key: now[key] for key in now if now[key] != was[key] and key not in _DERIVED}
+        fields = msgspec.to_builtins(chosen)
+        return msgspec.to_builtins(value.launch) | fields.pop("drift", {}) | fields
     return UNSET if value is UNSET or value is None else msgspec.to_builtins(value)
 
 

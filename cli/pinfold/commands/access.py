@@ -1,0 +1,153 @@
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pinfold.options import AsJson, Policies, example, new_command
+from pinfold.output import print_json, print_table, say
+from pinfold_runtime.core.errors import UsageError
+from pinfold_runtime.core.values import Json, visible
+
+if TYPE_CHECKING:
+    from pinfold_compiler.access import Row
+    from pinfold_compiler.reach import Reach
+    from pinfold_runtime.core.callers import Caller
+    from pinfold_runtime.core.policy import Policy
+
+app = new_command()
+
+Names = list[str] | None
+
+
+@app.command(epilog=example("pinfold access --server fs", "pinfold access --as team --granted"))
+def access(
+    server: Annotated[
+        Names, typer.Option(metavar="NAME", help="Only this server. Repeatable.")
+    ] = None,
+    caller: Annotated[
+        Names,
+        typer.Option("--as", metavar="NAME", help="Only this audience or agent. Repeatable."),
+    ] = None,
+    tool: Annotated[
+        Names, typer.Option(metavar="GLOB", help="Only tools that match. Repeatable.")
+    ] = None,
+    agents: Annotated[
+        bool, typer.Option("--agents", help="Show every agent, not only those that a rule names.")
+    ] = False,
+    granted: Annotated[
+        bool, typer.Option("--granted", help="Leave out what none of the callers can use.")
+    ] = False,
+    format: Annotated[
+        Literal["text", "csv", "json"], typer.Option(help="How to print it.")
+    ] = "text",
+    policies: Policies = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the matrix of tools by audience."""
+    from pinfold_compiler.access import access_rows, distinct_callers
+    from pinfold_compiler.compile import load_policy
+    from pinfold_compiler.folder import find_policy_folder
+    from pinfold_compiler.reach import all_callers
+
+    policy = load_policy(find_policy_folder(policies))
+    everyone = all_callers(policy)
+    callers = everyone if agents else distinct_callers(policy)
+    if caller:
+        by_name = {one.name: one for one in everyone}
+        callers = [by_name[name] for name in _known("audience or agent", caller, list(by_name))]
+    servers = sorted(policy.servers)
+    servers = _known("server", [name.lower() for name in server], servers) if server else servers
+    rows = access_rows(policy, callers, servers, tool or (), time.time())
+    shown = [row for row in rows if row.access or not granted]
+    names = [one.name for one in callers]
+    if as_json or format == "json":
+        print_json({"callers": names, "rows": [_as_data(row) for row in shown]})
+    elif format == "csv":
+        _print_csv(shown, names)
+    else:
+        _print_matrix(shown, names)
+        if not server and not tool:
+            _print_extras(policy, callers if caller else everyone)
+
+
+def _known(noun: str, wanted: list[str], known: list[str]) -> list[str]:
+    from pinfold_compiler.findings import suggest
+
+    for name in wanted:
+        if name not in known:
+            raise UsageError(f'the policy has no {noun} "{name}"', suggest(name, known))
+    return list(dict.fromkeys(wanted))
+
+
+def _as_data(row: "Row") -> Json:
+    cells = {
+        name: {
+            "mode": reach.loosest,
+            "conditional": reach.is_conditional,
+            "rules": [clause.name for clause in (*reach.grants, *reach.guardrails)],
+        }
+        for name, reach in sorted(row.access.items())
+    }
+    target = row.target
+    about = {"server": target.server, "name": target.name, "kind": target.kind}
+    return about | {"class": row.tool_class, "access": cells}
+
+
+def _print_csv(rows: list["Row"], names: list[str]) -> None:
+    import csv
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["server", "tool", "class", *names])
+    for row in rows:
+        modes = [row.access[name].label if name in row.access else "deny" for name in names]
+        writer.writerow([row.target.server, _as_cell(row.target.name), row.tool_class, *modes])
+
+
+def _as_cell(text: str) -> str:
+    """A spreadsheet would run a tool's name that starts like a formula."""
+    return "'" * text.lstrip().startswith(tuple("=+-@")) + visible(text)
+
+
+def _print_matrix(rows: list["Row"], names: list[str]) -> None:
+    if not rows:
+        return say("No tool matches.")
+    table = []
+    for row in rows:
+        cells = [_cell(row.access.get(name)) for name in names]
+        if len(names) == 1:
+            cells.append(_through(row.access.get(names[0])))
+        table.append([row.target.server, row.target.name, row.tool_class, *cells])
+    print_table(["SERVER", "TOOL", "CLASS", *names, *["THROUGH"] * (len(names) == 1)], table)
+    if any(reach.is_conditional for row in rows for reach in row.access.values()):
+        say("\n* At best: a condition decides. `pinfold explain` shows how, for one call.")
+    return None
+
+
+def _cell(reach: "Reach | None") -> str:
+    return reach.loosest + "*" * reach.is_conditional if reach else "-"
+
+
+def _through(reach: "Reach | None") -> str:
+    clauses = (*reach.grants, *reach.guardrails) if reach else ()
+    return "; ".join(f"{clause.name} ({clause.terms})" for clause in clauses)
+
+
+def _print_extras(policy: "Policy", callers: list["Caller"]) -> None:
+    folders = [
+        (name, path, ", ".join(rights) or "-", ", ".join(folder.to))
+        for name, folder in sorted(policy.folders.items())
+        if any(caller.is_among(folder.to) for caller in callers)
+        for path, rights in sorted(folder.paths.items())
+    ]
+    workflows = [
+        (name, workflow.agent, ", ".join(workflow.servers))
+        for name, workflow in sorted(policy.workflows.items())
+        if any(caller.name == workflow.agent for caller in callers)
+    ]
+    if folders:
+        say()
+        print_table(("FOLDER", "PATH", "RIGHTS", "TO"), folders)
+    if workflows:
+        say()
+        print_table(("WORKFLOW", "AGENT", "SERVERS"), workflows)
