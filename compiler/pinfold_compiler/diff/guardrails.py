@@ -1,6 +1,9 @@
 """Guardrails that are lost while nobody's access depends on them, which would go unseen."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from pinfold_compiler.diff.changes import AccessChange, SettingChange
 from pinfold_compiler.reach import Survey, rule_servers, rule_targets, target_label
@@ -10,23 +13,32 @@ from pinfold_runtime.report.words import some_of
 
 
 def lost_guardrails(old: Survey, new: Survey, shown: list[AccessChange]) -> Iterator[SettingChange]:
-    seen = {
-        clause.name
-        for change in shown
-        for clause in set(change.rules_before) - set(change.rules_after)
-        if clause.role == "guardrail"
-    }
+    judged = _judged_as_access(shown)
     for name, rule in sorted(old.policy.guardrails.items()):
         successor = new.policy.guardrails.get(name)
-        if name in seen or successor == rule:
+        if successor == rule:
             continue
         servers = sorted(rule_servers(rule) & new.policy.servers.keys())
-        targets = [target for server in servers for target in rule_targets(rule, server)]
+        targets = [t for server in servers for t in rule_targets(rule, server)]
+        targets = [target for target in targets if target not in judged[name]]
         if successor and any(any(rule_targets(successor, s)) for s in rule_servers(successor)):
             targets = [target for target in targets if _exists(target, new)]
+        if successor and judged[name]:  # its new condition has been judged too
+            rule = replace(rule, when=successor.when)
         if lost := [target_label(t) for t in targets if not _is_covered(rule, t, new)]:
             note = f'no longer sets "{rule.mode}" as it did on {some_of(lost)}'
             yield SettingChange("wider", f"guardrails.{name}", note=note)
+
+
+def _judged_as_access(shown: list[AccessChange]) -> defaultdict[str, set[Target]]:
+    """By guardrail: the targets on which its change is already in the diff."""
+    judged: defaultdict[str, set[Target]] = defaultdict(set)
+    for change in shown:
+        if change.rules_after:
+            for clause in set(change.rules_before) - set(change.rules_after):
+                if clause.role == "guardrail":
+                    judged[clause.name].update(change.targets)
+    return judged
 
 
 def _exists(target: Target, survey: Survey) -> bool:
