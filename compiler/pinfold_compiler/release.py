@@ -13,6 +13,11 @@ from pinfold_runtime.host.deploying import Deployed, deploy_own
 from pinfold_runtime.host.home import Host
 
 
+def build_bundle(policy: Policy, serial: int, commit: str | None = None) -> Bundle:
+    content = encode_policy(policy)
+    return Bundle(content, encode_statement(Release(sha256(content), policy.name, serial, commit)))
+
+
 def apply_policy(host: Host, policy: Policy, commit: str | None = None) -> Deployed:
     """Sign and deploy on this host alone. The key is made for this one bundle, and never stored."""
     key = SigningKey()

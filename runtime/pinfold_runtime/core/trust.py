@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from cryptography.exceptions import InvalidSignature
@@ -20,6 +19,7 @@ from pinfold_runtime.core.statement import (
     decode_statement,
     signed_bytes,
 )
+from pinfold_runtime.core.units import moment
 from pinfold_runtime.core.values import Json, sha256
 
 CLOCK_SKEW = 3600
@@ -135,7 +135,7 @@ def read_policy(policy: bytes, trust: Trust) -> Policy:
 def check_current(verified: Verified, now: float) -> None:
     if verified.expires is not None and now >= verified.expires:
         raise BundleRefused(
-            f"the bundle expired at {datetime.fromtimestamp(verified.expires, UTC):%F %T} UTC",
+            f"the bundle expired at {moment(verified.expires)}",
             "sign it again with `pinfold sign` and deploy that, or check this host's clock",
         )
 
@@ -152,14 +152,14 @@ def check_advances(verified: Verified, floor: Floor, now: float) -> None:
     check_not_older(verified.floor, floor)
 
 
-def check_not_older(offered: Floor, floor: Floor) -> None:
+def check_not_older(offered: Floor, floor: Floor, than: str = "this host accepts") -> None:
     if offered >= floor:
         return
     reason = f"its serial {offered.serial} is below {floor.serial}"
     if offered.serial == floor.serial:
         reason = f"it has the same serial, {floor.serial}, but was signed earlier"
     raise BundleRefused(
-        f"the bundle is older than one already accepted: {reason}",
+        f"the bundle is older than {than}: {reason}",
         "to roll back, revert in git and release that commit",
     )
 

@@ -16,9 +16,12 @@ from pinfold_runtime.core.trust import (
     read_policy,
     verify,
 )
+from pinfold_runtime.core.units import moment
 from pinfold_runtime.core.values import digest
 from pinfold_runtime.host.deployment import Deployment, KeylessResult, Seal, decode
 from pinfold_runtime.host.home import Host
+
+WARN_BEFORE_EXPIRY = 7 * 86_400
 
 
 class NoBundle(PinfoldError):
@@ -76,6 +79,12 @@ def load_active(host: Host) -> Active:
 def active_stamp(host: Host) -> object:
     """A cheap value that changes when the bundle or the trust does."""
     return Deployment(host).read("trust", "seal")
+
+
+def expiry_warning(expires: float | None, now: float) -> str | None:
+    if expires is None or not 0 < expires - now < WARN_BEFORE_EXPIRY:
+        return None
+    return f"the bundle expires at {moment(expires)}; from then on nothing is allowed"
 
 
 def _check(stored: dict[str, bytes]) -> Active:

@@ -1,8 +1,10 @@
 """Making a bundle the active one. The floor and the bundle change in one transaction."""
 
 import time
+from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pinfold_runtime.core.bundle import Bundle, unpack
 from pinfold_runtime.core.errors import PinfoldError
@@ -16,9 +18,13 @@ from pinfold_runtime.core.trust import (
     read_policy,
     verify,
 )
+from pinfold_runtime.core.values import sha256
 from pinfold_runtime.host.activation import RememberedKeyless
+from pinfold_runtime.host.attempts import attempts, note_failure, note_success
+from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.deployment import Deployment, KeylessResult, Seal
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.journal import Entry, record
 
 
 class Checked(Struct, frozen=True):
@@ -32,6 +38,7 @@ class Checked(Struct, frozen=True):
 
 class Deployed(Struct, frozen=True):
     verified: Verified
+    policy: Policy
     changed: bool  # False if this very bundle was active already
 
 
@@ -51,6 +58,26 @@ def check_for_host(host: Host, bundle: Bundle, min_serial: int = 0) -> Checked:
 
 
 def deploy(host: Host, data: bytes, source: str, min_serial: int = 0) -> Deployed:
+    """A refusal is journalled and kept for `status`, and leaves the active bundle as it was."""
+    try:
+        return _deploy(host, data, source, min_serial)
+    except PinfoldError as error:
+        with suppress(StoreError):  # it would hide the first error
+            _note_refusal(host, source, error, sha256(data))
+        raise
+
+
+def _note_refusal(host: Host, source: str, error: PinfoldError, offered: str) -> None:
+    last = attempts(host).last_error
+    # `sync` meets the same bad bundle on every poll.
+    if not last or (last.offered, last.message) != (offered, error.message):
+        detail = {"source": source, "file": offered}
+        entry = Entry(kind="activation", decision="refused", reason=error.message, detail=detail)
+        record(host, entry)
+    note_failure(host, source, error, offered)
+
+
+def _deploy(host: Host, data: bytes, source: str, min_serial: int) -> Deployed:
     # Slow keyless checks run before the lock is taken; under it they are remembered.
     first = check_for_host(host, unpack(data), min_serial)
     deployment = Deployment(host)
@@ -67,7 +94,8 @@ def deploy_own(host: Host, bundle: Bundle, trust: Trust) -> Deployed:
     deployment = Deployment(host)
     with host.state.transaction():
         require_own_trust(host)
-        deployment.put("trust", trust)
+        old = deployment.trust()
+        deployment.put("trust", replace(trust, callers=old.callers if old else None))
         return _activate(host, checked, "apply")
 
 
@@ -97,7 +125,31 @@ def _check_against(
 def _activate(host: Host, checked: Checked, source: str) -> Deployed:
     deployment = Deployment(host)
     bundle, verified = checked.bundle, checked.verified
-    seal = Seal(bundle.signatures, checked.keyless, verified, source, time.time())
-    deployment.put("policy", bundle.policy)
-    deployment.put("seal", seal)
-    return Deployed(verified, changed=True)
+    note_success(host)
+    is_stored = deployment.read("policy").get("policy") == bundle.policy
+    if is_stored and (seal := deployment.seal()) and seal.signatures == bundle.signatures:
+        return Deployed(verified, checked.policy, changed=False)
+    if not is_stored:
+        deployment.put("policy", bundle.policy)
+    deployment.put("seal", Seal(bundle.signatures, checked.keyless, verified, source, time.time()))
+    # Before the commit: a bundle whose activation cannot be recorded is not activated.
+    record(host, _activation_entry(verified, source))
+    return Deployed(verified, checked.policy, changed=True)
+
+
+def _activation_entry(verified: Verified, source: str) -> Entry:
+    release = verified.release
+    detail = {
+        "serial": release.serial,
+        "commit": release.commit,
+        "signers": list(verified.signers),
+        "expires": verified.expires,
+        "source": source,
+    }
+    return Entry(
+        kind="activation",
+        decision="activated",
+        name=release.policy,
+        bundle=release.digest,
+        detail=detail,
+    )

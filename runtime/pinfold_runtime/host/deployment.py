@@ -24,7 +24,7 @@ class Seal(Struct, frozen=True):
 
     signatures: tuple[bytes, ...]
     keyless: dict[str, KeylessResult]
-    verified: Verified  # as it was on activation: for reports, never for a decision
+    verified: Verified  # for reports, never for a decision
     source: str
     activated: float
 

@@ -1,0 +1,1 @@
+"""Where bundles are published and fetched. No channel is trusted, only signers are."""
