@@ -11,7 +11,7 @@ from pinfold_runtime.gate.enforcer import Enforcer
 from pinfold_runtime.gate.session import Session
 from pinfold_runtime.gate.tenant import Tenant
 from pinfold_runtime.wire import messages
-from pinfold_runtime.wire.lines import LineReader
+from pinfold_runtime.wire.lines import LineReader, LineWriter
 from pinfold_runtime.wire.messages import RpcError
 from pinfold_runtime.wire.pipes import read_from, write_to
 from pinfold_runtime.wire.protocol import INVALID_REQUEST
@@ -40,6 +40,7 @@ class StdioFront(asyncio.Protocol):
         output = os.fdopen(os.dup(1), "wb", 0)
         os.dup2(2, 1)
         self._output = await write_to(output, self)
+        self._writer = LineWriter(self._output)
         self._output.set_write_buffer_limits(_BACKLOG_BYTES)
         limit = self._enforcer.max_message_bytes
         lines = LineReader(limit, self._receive, self._too_long, self._input_ended)
@@ -100,8 +101,8 @@ class StdioFront(asyncio.Protocol):
         )
 
     def _send(self, message: Json | None) -> None:
-        if message is None or self._output.is_closing():
+        if message is None:
             return
         if self._is_backlogged and "method" in message and message["method"] in _DROPPABLE:
             return
-        self._output.write(messages.encode(message) + b"\n")
+        self._writer.write(message, more_may_follow=bool(self._session.open))

@@ -152,9 +152,11 @@ class Call:
         entry = self.entry("decision", mode)
         entry.arguments, entry.detail = self.arguments, detail
         entry.rule, entry.reason = rule or None, reason or None
-        written = self.enforcer.recorder.record(entry)
         try:
-            await written
+            if len(self.enforcer.requests) > 1:
+                await self.enforcer.recorder.record(entry)
+            else:
+                self.enforcer.recorder.record_now(entry)
         except StoreError:
             raise Refusal(
                 "The call was not sent, as the host's journal cannot be written."

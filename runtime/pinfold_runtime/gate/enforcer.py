@@ -54,6 +54,7 @@ class Enforcer:
         self.quarantined: dict[str, Quarantine] = {}
         self.held: dict[str, Hold] = {}
         self.mask = Mask(())
+        self.requests: set[asyncio.Task[None]] = set()  # those that are being answered
         self.running: dict[str, Running] = {}  # by call id
         self.listeners: set[Callable[[], None]] = set()  # told when any of the above has changed
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -74,12 +75,19 @@ class Enforcer:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    def spawn_request(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self.loop.create_task(work)
+        self.requests.add(task)
+        task.add_done_callback(self.requests.discard)
+        return task
+
     def refresh(self) -> None:
         """Take up what changed on the host. It is cheap, so it runs before each batch of calls."""
         if self._is_fresh:
             return
-        self._is_fresh = True
-        self.loop.call_soon(setattr, self, "_is_fresh", False)
+        if self.requests:  # a lone call would pay for a turn of the loop and share nothing
+            self._is_fresh = True
+            self.loop.call_soon(setattr, self, "_is_fresh", False)
         try:
             version = self.host.state.version()
             if version == self._version and time.time() < self._next_expiry:
@@ -99,10 +107,10 @@ class Enforcer:
 
     async def close(self) -> None:
         self.listeners.clear()
-        for task in self._tasks:
+        for task in self._tasks | self.requests:
             task.cancel()
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        while self._tasks or self.requests:
+            await asyncio.wait(self._tasks | self.requests)
         self.recorder.write_notes()
         self.recorder.journal.close()
 

@@ -8,9 +8,9 @@ from pinfold_runtime.host.journal import Entry, Journal
 
 log = logging.getLogger("pinfold")
 
-_NOTE_DELAY_SECONDS = 0.02
+_NOTE_DELAY_SECONDS = 0.05
 _LARGE_RESULT_BYTES = 64 << 10
-_MAX_WAITING_NOTES = 256
+_MAX_WAITING_NOTES = 200
 
 
 class Recorder:
@@ -30,6 +30,11 @@ class Recorder:
         self._entries.append(entry)
         self._waiting.append(written)
         return written
+
+    def record_now(self, entry: Entry) -> None:
+        """For a call with no others to share a transaction. Raises StoreError."""
+        if failure := self._append([entry]):
+            raise failure
 
     def note(self, entry: Entry) -> None:
         """Record what has already happened, off the path of any call."""
@@ -59,12 +64,16 @@ class Recorder:
     def _write_awaited(self) -> None:
         entries, self._entries = self._entries, []
         waiting, self._waiting = self._waiting, []
-        failure = None
+        failure = self._append(entries)
+        for written in waiting:
+            if not written.done():
+                written.set_exception(failure) if failure else written.set_result(None)
+
+    def _append(self, entries: list[Entry]) -> StoreError | None:
         try:
             self.journal.append(entries)
         except Exception as error:  # whatever went wrong, no call may wait for ever or leave
             failure = error if isinstance(error, StoreError) else StoreError(repr(error))
             log.error("calls are refused, as the journal cannot be written: %s", failure.message)
-        for written in waiting:
-            if not written.done():
-                written.set_exception(failure) if failure else written.set_result(None)
+            return failure
+        return None

@@ -142,7 +142,7 @@ class Session:
             waiting.resume(self, request_id, params, stream)
             return waiting
         request = Request(self, request_id, method, params, stream)
-        request.task = self.enforcer.spawn(self._answer(handler, request))
+        request.task = self.enforcer.spawn_request(self._answer(handler, request))
         return request
 
     def _handler(self, method: str, params: Json) -> methods.Handler:

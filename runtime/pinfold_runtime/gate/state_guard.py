@@ -8,8 +8,6 @@ from pinfold_runtime.core.paths import MAX_PATH_CHARS
 from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.host.home import Host, account_home
 
-_NOT_A_PATH = re.compile(r"[\n\0]|^https?://")
-
 
 class StateGuard:
     """A tripwire for an agent's file tools. The hard boundary is a separate account."""
@@ -26,6 +24,7 @@ class StateGuard:
             if path.startswith(home + os.sep)
         }
         self._spellings = [spelling.casefold() for spelling in {*spellings, "$PINFOLD_HOME"}]
+        self._signs = {os.path.basename(spelling) for spelling in self._spellings}
         self._mention = re.compile(
             rf"(?:{'|'.join(map(re.escape, self._spellings))})(?![\w-]|\.\w)"
         )
@@ -40,27 +39,30 @@ class StateGuard:
         if isinstance(value, str):
             return self._names(value)
         if isinstance(value, dict):
-            value = list(value.values())
+            return any(map(self.is_named_in, value.values()))
         return isinstance(value, list) and any(map(self.is_named_in, value))
 
     def _names(self, text: str) -> bool:
         folded = text.casefold()
-        if any(map(folded.__contains__, self._spellings)) and self._mention.search(folded):
-            return True
-        if len(text) > MAX_PATH_CHARS or _NOT_A_PATH.search(text):
+        for sign in self._signs:  # quicker than the pattern, above all on long text
+            if sign in folded and self._mention.search(folded):
+                return True
+        if len(text) > MAX_PATH_CHARS or "\0" in text:
             return False
         if folded.startswith("file:"):
             text = unquote(text[5:].removeprefix("//localhost")).replace("\0", "")
-        path = os.path.expanduser(text.strip())
-        if os.path.isabs(path):
-            return self._leads_in(path)
-        first = path.partition("/")[0].partition(os.sep)[0]
-        # A word that is no file's name leads nowhere, and that is most text.
-        return any(
-            self._leads_in(os.path.join(base, path))
-            for base in self._bases
-            if ".." in path or os.access(f"{base}{os.sep}{first}", os.F_OK)
-        )
+        path = first = text.strip()
+        if "/" in path or os.sep in path or path.startswith("~"):
+            path = os.path.expanduser(path)
+            if os.path.isabs(path):
+                return self._leads_in(path)
+            first = path.partition("/")[0].partition(os.sep)[0]
+        for base in self._bases:
+            # A word that is no file's name leads nowhere, and that is most text.
+            could_lead = ".." in path or os.access(f"{base}{os.sep}{first}", os.F_OK)
+            if could_lead and self._leads_in(os.path.join(base, path)):
+                return True
+        return False
 
     def _leads_in(self, path: str) -> bool:
         readings = {path, os.path.normpath(path)}

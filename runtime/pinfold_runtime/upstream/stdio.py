@@ -8,7 +8,7 @@ from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.placeholders import fill
 from pinfold_runtime.upstream.process import ServerProcess
 from pinfold_runtime.upstream.transport import Endpoint, Peer, UpstreamError
-from pinfold_runtime.wire.lines import LineReader
+from pinfold_runtime.wire.lines import LineReader, LineWriter
 from pinfold_runtime.wire.messages import encode, id_of_unreadable
 from pinfold_runtime.wire.pipes import read_from, write_to
 
@@ -39,6 +39,7 @@ class StdioTransport:
         assert popen.stdin and popen.stdout and popen.stderr
         self._input = await write_to(popen.stdin, asyncio.Protocol())
         self._pipes.append(self._input)
+        self._writer = LineWriter(self._input)
         limit = endpoint.max_message_bytes
         messages = LineReader(limit, peer.received, self._too_long, self._output_ended.set)
         self._pipes.append(await read_from(popen.stdout, messages))
@@ -52,13 +53,14 @@ class StdioTransport:
         elif self._input.get_write_buffer_size() > 4 * self._endpoint.max_message_bytes:
             self._peer.closed(UpstreamError("the server has stopped reading its input"))
         else:
-            self._input.write(encode(message) + b"\n")
+            self._writer.write(message, more_may_follow=self._peer.open_requests > 1)
 
     async def close(self) -> None:
         if self._watcher:
             self._watcher.cancel()
         try:
             if self._pipes:
+                self._writer.flush()
                 self._input.close()
             if self._process:
                 await self._process.stop()

@@ -3,7 +3,11 @@
 import asyncio
 from collections.abc import Callable
 
+import msgspec
+
 _KEPT_OF_EACH_END = 512
+
+_encode_into = msgspec.json.Encoder().encode_into
 
 
 class LineReader(asyncio.Protocol):
@@ -52,3 +56,30 @@ class LineReader(asyncio.Protocol):
         line, size = b"".join(self._pieces), self._size
         self._pieces, self._size = [], 0
         (self._on_too_long if size > self._limit else self._on_line)(line)
+
+
+class LineWriter:
+    """Writes what one turn of the loop produced in one go, as waking the reader is what costs."""
+
+    def __init__(self, transport: asyncio.WriteTransport) -> None:
+        self.transport = transport
+        self._loop = asyncio.get_running_loop()
+        self._buffer = bytearray()
+
+    def write(self, message: object, more_may_follow: bool = True) -> None:
+        start = len(self._buffer)
+        try:
+            _encode_into(message, self._buffer, start)
+        except BaseException:
+            del self._buffer[start:]
+            raise
+        self._buffer += b"\n"
+        if not more_may_follow:
+            self.flush()
+        elif not start:
+            self._loop.call_soon(self.flush)
+
+    def flush(self) -> None:
+        lines, self._buffer = self._buffer, bytearray()
+        if lines and not self.transport.is_closing():
+            self.transport.write(lines)
