@@ -18,7 +18,7 @@ PANELS = {
     "Release": "build keygen sign publish apply",
     "Deploy": "trust verify deploy sync service backup",
     "Enforce": "run serve connect secret auth",
-    "Watch": "status doctor preflight quarantine approvals journal console files",
+    "Watch": "status doctor preflight quarantine approvals journal console files results",
 }
 _PANEL_OF = {name: panel for panel, names in PANELS.items() for name in names.split()}
 

@@ -130,7 +130,7 @@ class Evaluator:
         grant = None
         misses = []
         for name, rule in permit.grants:
-            outcome, error = self._outcome(rule, permit, args, situation)
+            outcome, error = self.outcome(rule, permit, args, situation)
             if trace:
                 trace(name, rule, outcome, error)
             if outcome != "matched":
@@ -146,7 +146,7 @@ class Evaluator:
         mode, rule_name, detail = grant[1].mode, grant[0], grant[1].reason
         cause: Literal["grant", "guardrail"] = "grant"
         for name, rule in permit.guardrails:
-            outcome, error = self._outcome(rule, permit, args, situation)
+            outcome, error = self.outcome(rule, permit, args, situation)
             if trace:
                 trace(name, rule, outcome, error)
             if outcome == "false":
@@ -157,7 +157,7 @@ class Evaluator:
                 detail = f"its condition could not be evaluated: {error}" if error else rule.reason
         return Decision(mode, cause, rule_name, detail, tuple(matched))
 
-    def _outcome(
+    def outcome(
         self, rule: Rule, permit: Permit, args: Json, situation: Situation
     ) -> tuple[Outcome, str]:
         if has_expired(rule, situation.now):

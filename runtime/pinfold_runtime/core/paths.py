@@ -24,19 +24,19 @@ class Volume(Protocol):
 
 def within(path: str, folder: str, volume: Volume | None = None) -> bool:
     """Without a volume, as for a remote server or a test, both are resolved as text."""
-    path, folder = _resolve(path, volume), _resolve(folder, volume)
+    path, folder = resolve(path, volume), resolve(folder, volume)
     if _is_inside(path, folder):
         return True
     if _is_inside(path.casefold(), folder.casefold()):
         return volume.ignores_case(folder) if volume else not folder.startswith("/")
-    if _is_inside(_loosely(path), _loosely(folder)):
+    if _is_inside(loosely(path), loosely(folder)):
         # macOS, and some servers anywhere, take both spellings for one file.
         raise ValueError("the path spells the folder's name with other Unicode characters")
     return False
 
 
-def _resolve(path: str, volume: Volume | None) -> str:
-    as_text = _normalise(path)
+def resolve(path: str, volume: Volume | None) -> str:
+    as_text = normalise(path)
     if volume is None:
         return as_text
     real = volume.real(as_text)
@@ -45,7 +45,7 @@ def _resolve(path: str, volume: Volume | None) -> str:
     return real
 
 
-def _normalise(path: str) -> str:
+def normalise(path: str) -> str:
     if len(path) > MAX_PATH_CHARS:
         raise ValueError(f"the path is longer than {MAX_PATH_CHARS} characters")
     if "\0" in path:
@@ -68,5 +68,5 @@ def _is_inside(path: str, folder: str) -> bool:
     return (path + separator).startswith(folder.rstrip(separator) + separator)
 
 
-def _loosely(path: str) -> str:
+def loosely(path: str) -> str:
     return unicodedata.normalize("NFC", path).casefold()

@@ -93,12 +93,12 @@ class Call:
 
     async def send(self, decision: Decision, detail: Json | None = None) -> Result:
         """Record the decision, and only then send what was judged, and nothing else."""
-        backend, self._decision = self.backend, decision
+        backend, self.decision = self.backend, decision
         backend.open_calls += 1  # so that it is not stopped while the journal is written
         try:
             await self.record(decision.mode, decision.rule, decision.detail, detail)
             self._began = time.perf_counter()
-            self.request.on_end = self._note_outcome
+            self.request.call, self.request.on_end = self, self._note_outcome
             return await self._exchange()
         except NotRun:
             pass
@@ -131,7 +131,7 @@ class Call:
         if self.method == "completion/complete":
             await self.locate()
             return
-        decision, before = await self.judge(), self._decision
+        decision, before = await self.judge(), self.decision
         if decision.mode != "allow" and decision != before:
             raise await self.refuse(
                 "The policy changed while the call waited. Try again.", decision.rule

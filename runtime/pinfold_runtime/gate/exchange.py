@@ -143,7 +143,11 @@ class Exchange:
 
     def _meta(self) -> Json | None:
         """Built here: the client's own `_meta` was never judged, so it does not leave."""
-        request, meta = self.request, {}
+        request = self.request
+        meta: Json = {}
+        if self.backend.server.launch.builtin:
+            passed = [name for name, _ in self.call.decision.matched]
+            meta[protocol.META_JUDGED] = {"call": self.call.id, "rules": passed}
         if request.meta:
             for key, pattern in _TRACE_CONTEXT.items():
                 if isinstance(value := request.meta.get(key), str) and pattern.fullmatch(value):

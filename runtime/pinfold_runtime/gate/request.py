@@ -13,6 +13,7 @@ from pinfold_runtime.wire import messages, protocol
 from pinfold_runtime.wire.messages import RequestId, Result, RpcError, encode
 
 if TYPE_CHECKING:
+    from pinfold_runtime.gate.call import Call
     from pinfold_runtime.gate.session import Session
 
 # Takes the messages that belong to one request. The last is its response, or None if it gets none.
@@ -35,6 +36,7 @@ class Request:
         self.task: asyncio.Task[None] | None = None
         self.is_held = False  # waiting for a person: it ends at once if the client leaves
         self.sent: bytes | None = None  # the encoded result, once the client has been given it
+        self.call: Call | None = None  # once one has left for a server
         self.on_end: Callable[[Result | RpcError | None], None] | None = None
         self._progress_base = self._progress = 0.0
         self._asking: asyncio.Lock | None = None
@@ -94,7 +96,7 @@ class Request:
             except (ValueError, RecursionError):  # it cannot be parsed, so it cannot be masked
                 answer = RpcError(protocol.INTERNAL_ERROR, "The server's answer is malformed.")
                 self._release(self._response(answer))
-        on_end, self.on_end, self.task = self.on_end, None, None
+        on_end, self.on_end, self.task, self.call = self.on_end, None, None, None
         if on_end:
             on_end(answer)
 

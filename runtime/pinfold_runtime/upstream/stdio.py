@@ -9,7 +9,7 @@ from pinfold_runtime.host.placeholders import fill
 from pinfold_runtime.upstream.process import ServerProcess
 from pinfold_runtime.upstream.transport import Endpoint, Peer, UpstreamError
 from pinfold_runtime.wire.lines import LineReader, LineWriter
-from pinfold_runtime.wire.messages import encode, id_of_unreadable
+from pinfold_runtime.wire.messages import id_of_unreadable
 from pinfold_runtime.wire.pipes import read_from, write_to
 
 log = logging.getLogger("pinfold")
