@@ -4,6 +4,7 @@ import argparse
 import gc
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.units import parse_size
@@ -26,12 +27,25 @@ def run_from(arguments: Sequence[str]) -> None:
     parser.add_argument("--workflow")
     parser.add_argument("--dry-run", action="store_true")
     parser.add_argument("--max-message", type=parse_size, default=MAX_MESSAGE_BYTES)
+    parser.add_argument("--bundle")
+    parser.add_argument("--trust", type=Path)
+    parser.add_argument("--min-serial", type=int, default=0)
     options = parser.parse_args(arguments)
+    deploy_first(options.bundle, options.trust, options.min_serial)
     run(
         options.caller,
         Scope(options.server, options.workflow, options.dry_run),
         options.max_message,
     )
+
+
+def deploy_first(bundle: str | None, trust: Path | None, min_serial: int) -> None:
+    if bundle:
+        from pinfold_runtime.host.sync import deploy_from
+
+        deploy_from(Host(), bundle, trust, min_serial)
+    elif trust or min_serial:
+        raise UsageError("--trust and --min-serial go with --bundle", "add --bundle ADDRESS")
 
 
 def run(caller: str | None, scope: Scope, max_message_bytes: int = MAX_MESSAGE_BYTES) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from pinfold.bundles import MinSerial, TrustFile
 from pinfold.options import example, new_command
 
 app = new_command()
@@ -27,10 +28,17 @@ def run(
     max_message: Annotated[
         str, typer.Option(metavar="SIZE", help="A larger message fails alone.")
     ] = "32MiB",
+    bundle: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Deploy this bundle first, as on a CI runner."),
+    ] = None,
+    trust: TrustFile = None,
+    min_serial: MinSerial = 0,
 ) -> None:
     """Enforce the active bundle on stdio. Put this command in an MCP client's config."""
     from pinfold import run as enforcing
     from pinfold_runtime.core.units import parse_size
     from pinfold_runtime.gate.catalog import Scope
 
+    enforcing.deploy_first(bundle, trust, min_serial)
     enforcing.run(caller, Scope(server, workflow, dry_run), parse_size(max_message))

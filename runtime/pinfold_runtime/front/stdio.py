@@ -105,4 +105,4 @@ class StdioFront(asyncio.Protocol):
             return
         if self._is_backlogged and "method" in message and message["method"] in _DROPPABLE:
             return
-        self._writer.write(message, more_may_follow=bool(self._session.open))
+        self._writer.write(message)

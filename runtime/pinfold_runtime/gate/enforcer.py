@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from pinfold_runtime.core.decision import Evaluator
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.gate.recorder import Recorder
-from pinfold_runtime.host.activation import Active, active_stamp, load_active
+from pinfold_runtime.host.activation import Active, active_stamp, expiry_warning, load_active
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.home import Host, account_home
 from pinfold_runtime.host.journal import Journal
@@ -140,6 +140,8 @@ class Enforcer:
             self.evaluator = Evaluator(active.policy, LocalVolume())
         self.problem = None
         now = time.time()
+        if warning := expiry_warning(active.expires, now):
+            log.warning("%s", warning)
         deadlines = [active.expires, *(grant.expires for grant in active.policy.grants.values())]
         self._next_expiry = min((d for d in deadlines if d and d > now), default=float("inf"))
 

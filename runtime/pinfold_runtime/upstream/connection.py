@@ -56,10 +56,6 @@ class Connection:
     def is_modern(self) -> bool:
         return self.version == protocol.MODERN
 
-    @property
-    def open_requests(self) -> int:
-        return len(self._open)
-
     async def request(
         self,
         method: str,

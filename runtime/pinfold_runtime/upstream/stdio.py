@@ -53,7 +53,7 @@ class StdioTransport:
         elif self._input.get_write_buffer_size() > 4 * self._endpoint.max_message_bytes:
             self._peer.closed(UpstreamError("the server has stopped reading its input"))
         else:
-            self._writer.write(message, more_may_follow=self._peer.open_requests > 1)
+            self._writer.write(message)
 
     async def close(self) -> None:
         if self._watcher:

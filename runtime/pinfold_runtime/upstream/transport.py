@@ -53,9 +53,6 @@ class Peer(Protocol):
     version: str | None  # the negotiated protocol version, once there is one
     tools: dict[str, Json]  # the checked tool definitions, for `x-mcp-header`
 
-    @property
-    def open_requests(self) -> int: ...
-
     def received(self, frame: bytes, cause: RequestId | None = None) -> None:
         """One message or batch. `cause` is the request on whose stream it came, if known."""
 

@@ -7,7 +7,7 @@ import msgspec
 
 _KEPT_OF_EACH_END = 512
 
-_encode_into = msgspec.json.Encoder().encode_into
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class LineReader(asyncio.Protocol):
@@ -59,27 +59,23 @@ class LineReader(asyncio.Protocol):
 
 
 class LineWriter:
-    """Writes what one turn of the loop produced in one go, as waking the reader is what costs."""
+    """Waking the reader is what costs, so all but a turn's first message go out together."""
 
     def __init__(self, transport: asyncio.WriteTransport) -> None:
-        self.transport = transport
+        self._transport = transport
         self._loop = asyncio.get_running_loop()
-        self._buffer = bytearray()
+        self._waiting: list[bytes] | None = None
 
-    def write(self, message: object, more_may_follow: bool = True) -> None:
-        start = len(self._buffer)
-        try:
-            _encode_into(message, self._buffer, start)
-        except BaseException:
-            del self._buffer[start:]
-            raise
-        self._buffer += b"\n"
-        if not more_may_follow:
-            self.flush()
-        elif not start:
+    def write(self, message: object) -> None:
+        line = _encode_lines((message,))
+        if self._waiting is not None:
+            self._waiting.append(line)
+        elif not self._transport.is_closing():
+            self._transport.write(line)
+            self._waiting = []
             self._loop.call_soon(self.flush)
 
     def flush(self) -> None:
-        lines, self._buffer = self._buffer, bytearray()
-        if lines and not self.transport.is_closing():
-            self.transport.write(lines)
+        lines, self._waiting = self._waiting, None
+        if lines and not self._transport.is_closing():
+            self._transport.write(b"".join(lines))
