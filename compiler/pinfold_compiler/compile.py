@@ -5,12 +5,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from pinfold_compiler.conditions.check import Subjects, check_conditions
 from pinfold_compiler.document import Document
 from pinfold_compiler.findings import Finding, PolicyError, count, errors_among, in_order, some
 from pinfold_compiler.folder import read_folder, shown_path
+from pinfold_compiler.ignores import Ignore, read_ignores
+from pinfold_compiler.launches import check_texts
 from pinfold_compiler.references import check_references, check_settings
 from pinfold_compiler.resolve import resolve
 from pinfold_compiler.rules import check_selectors
+from pinfold_compiler.scopes import check_scopes
 from pinfold_compiler.servers import Offer, ServerSetup, check_launch, read_offer, server_setup
 from pinfold_compiler.source import Source
 from pinfold_compiler.testing import run_tests
@@ -21,12 +25,14 @@ from pinfold_runtime.core.policy import Policy
 class Compilation(Struct, frozen=True):
     source: Source  # the entries as written, and where each stands
     offers: dict[str, Offer]  # by server, for those with a pin
+    subjects: Subjects
+    ignores: list[Ignore]
     draft: Policy  # all that could be resolved despite errors: to compare, never to enforce
-    findings: list[Finding]
+    findings: list[Finding]  # the errors
 
     @property
     def policy(self) -> Policy | None:
-        return None if errors_among(self.findings) else self.draft
+        return None if self.findings else self.draft
 
     @property
     def documents(self) -> dict[str, Document]:
@@ -50,8 +56,12 @@ def compile_files(files: Mapping[str, bytes], shown_as: str) -> Compilation:
     check_references(source, offers)
     for section, name, entry in source.rules():
         check_selectors(source, (section, name), entry, offers)
-    draft = resolve(source, offers)
-    return Compilation(source, offers, draft, in_order(source.findings))
+    check_texts(source)
+    check_scopes(source)
+    ignores = read_ignores(source)
+    draft, subjects = resolve(source, offers), Subjects(offers)
+    check_conditions(source, draft, subjects)
+    return Compilation(source, offers, subjects, ignores, draft, in_order(errors_among(source.findings)))
 
 
 def compile_folder(folder: Path) -> Compilation:

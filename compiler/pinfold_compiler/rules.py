@@ -1,7 +1,7 @@
 """Grants and guardrails, expanded against the pins."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pinfold_compiler.document import Route
 from pinfold_compiler.findings import some, suggest
@@ -99,30 +99,48 @@ def check_selectors(
         if fault := _uri_fault(glob):
             help = "write it like file:///srv/docs/*"
             source.report("bad-value", (*route, "resources", index), fault, help)
-    wanted = map(str.lower, entry.server) if entry.server else source.names("servers")
-    if all(name in offers for name in wanted) and (entry.server or source.is_whole):
+    for index, glob in enumerate(entry.excepted):
+        if _excepts_uri(entry, glob) and (fault := _uri_fault(glob)):
+            source.report("bad-value", (*route, "except", index), fault, "mend the URI")
+    if has_all_pins(source, entry, offers):
         _check_names(source, route, entry, selected_offers(entry, offers))
+
+
+def has_all_pins(source: Source, entry: RuleEntry, offers: Mapping[str, Offer]) -> bool:
+    """Without them, nothing can be said of a name that matches no tool."""
+    if entry.server:
+        return all(name.lower() in offers for name in entry.server)
+    return source.is_whole and all(name in offers for name in source.names("servers"))
+
+
+def _excepts_uri(entry: RuleEntry, pattern: str) -> bool:
+    return ":" in pattern and bool(entry.resources or not has_selector(entry))
+
+
+def unmatched_patterns(
+    entry: RuleEntry, offers: Mapping[str, Offer]
+) -> Iterator[tuple[str, int, str]]:
+    """The key, index and text of each name or glob that fits nothing on these servers."""
+    tools = [offer.tools for offer in offers.values()]
+    prompts = [offer.prompts for offer in offers.values()]
+    for key, patterns, known in (
+        ("tools", entry.tools, tools),
+        ("prompts", entry.prompts, prompts),
+        ("except", entry.excepted, tools + prompts),
+    ):
+        for index, pattern in enumerate(patterns or ()):
+            is_uri = key == "except" and _excepts_uri(entry, pattern)
+            if not is_uri and not any(matching([pattern], names) for names in known):
+                yield key, index, pattern
 
 
 def _check_names(
     source: Source, route: Route, entry: RuleEntry, offers: Mapping[str, Offer]
 ) -> None:
-    tools = [offer.tools for offer in offers.values()]
-    prompts = [offer.prompts for offer in offers.values()]
-    takes_uris = entry.resources or not has_selector(entry)
-    for key, kind, patterns, known in (
-        ("tools", "tool", entry.tools, tools),
-        ("prompts", "prompt", entry.prompts, prompts),
-        ("except", "tool", entry.excepted, tools + prompts),
-    ):
-        for index, name in enumerate(patterns or ()):
-            if any(name in names for names in known):
-                continue
-            if key == "except" and takes_uris and ":" in name:
-                if fault := _uri_fault(name):
-                    source.report("bad-value", (*route, key, index), fault, "mend the URI")
-            elif not is_glob(name):
-                owner = f"{some(offers)} has no" if len(offers) == 1 else "no selected server has a"
-                help = suggest(name, frozenset().union(*known), "remove it")
-                message = f'{owner} {kind} "{name}"'
-                source.report(f"unknown-{kind}", (*route, key, index), message, help)
+    for key, index, name in unmatched_patterns(entry, offers):
+        if not is_glob(name):
+            kind = "prompt" if key == "prompts" else "tool"
+            known = (n for offer in offers.values() for n in getattr(offer, f"{kind}s"))
+            owner = f"{some(offers)} has no" if len(offers) == 1 else "no selected server has a"
+            message, help = f'{owner} {kind} "{name}"', suggest(name, known, "remove it")
+            source.report(f"unknown-{kind}", (*route, key, index), message, help)

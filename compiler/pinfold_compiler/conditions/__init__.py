@@ -1,0 +1,1 @@
+"""Conditions, read as trees and checked against the pinned schemas."""

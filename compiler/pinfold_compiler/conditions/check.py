@@ -1,0 +1,196 @@
+"""Every rule's condition, checked against every tool and prompt that the rule selects."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+
+from pinfold_compiler.conditions.inference import Problem, Typing
+from pinfold_compiler.conditions.pitfalls import (
+    constant_problems,
+    equalities,
+    slipping_defaults,
+    typed_problems,
+)
+from pinfold_compiler.conditions.shapes import Shape
+from pinfold_compiler.conditions.tree import Expr, Tree, parse, text_conditions
+from pinfold_compiler.document import Route
+from pinfold_compiler.findings import Finding, count, suggest
+from pinfold_compiler.servers import Offer
+from pinfold_compiler.shape import EMPTY_CONDITION_HELP
+from pinfold_compiler.source import Source
+from pinfold_runtime.core.conditions import ConditionError
+from pinfold_runtime.core.policy import Policy, Rule
+from pinfold_runtime.core.values import Json, encode_sorted
+
+_SYNTAX_ERROR = re.compile(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)")
+_FOREIGN = {"and": "&&", "or": "||", "not": "!", "=": "==", "&": "&&", "|": "||"}
+
+
+class Subject:
+    """One pinned definition that a condition is evaluated for."""
+
+    def __init__(self, label: str, tool: dict[str, str], schema: object, description: str = "") -> None:
+        self.description = description
+        self.label = label
+        self.tool = tool
+        self.schema: Json = schema if isinstance(schema, dict) else {}
+        self._looks: dict[frozenset[str], Hashable] = {}
+
+    @cached_property
+    def arguments(self) -> Shape:
+        return Shape.of(self.schema)
+
+    def look(self, names: frozenset[str]) -> Hashable:
+        """Equal for two subjects only if they are alike in all that concerns these arguments."""
+        if names not in self._looks:
+            rest, declared = dict(self.schema), self.schema.get("properties")
+            if isinstance(declared, dict) and isinstance(rest.get("required", []), list):
+                rest["properties"] = {name: declared.get(name) for name in names}
+                rest["required"] = [name for name in names if name in rest.get("required", ())]
+                rest["title"] = rest["description"] = None
+            look = encode_sorted(rest)
+            self._looks[names] = self if b'"$ref"' in look else look
+        return self._looks[names]
+
+
+class Subjects:
+    def __init__(self, offers: Mapping[str, Offer]) -> None:
+        self._offers = offers
+        self._tools: dict[tuple[str, str], list[Subject]] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for offer in self._offers.values() for name in offer.tools | offer.prompts]
+
+    def of_tool(self, server: str, name: str) -> list[Subject]:
+        if (server, name) not in self._tools:
+            offer = self._offers[server]
+            tool = {"server": server, "name": name, "class": offer.classes[name]}
+            self._tools[server, name] = [
+                Subject(f"{server}/{name}", tool, it.get("inputSchema"), str(it.get("description")))
+                for it in offer.definitions(name)
+            ]
+        return self._tools[server, name]
+
+    def of_rule(self, rule: Rule) -> Iterator[Subject]:
+        for server, names in rule.tools.items():
+            for name in names:
+                yield from self.of_tool(server, name)
+        for server, names in rule.prompts.items():
+            for listing in self._offers[server].pin.listings(None):
+                for name in sorted(listing.prompts.keys() & names):
+                    tool = {"server": server, "name": name, "class": "read"}
+                    label = f"the prompt {server}/{name}"
+                    yield Subject(label, tool, prompt_schema(listing.prompts[name]))
+
+
+def prompt_schema(prompt: Json) -> Json:
+    declared = [a for a in prompt.get("arguments") or () if isinstance(a, dict) and "name" in a]
+    properties = {str(argument["name"]): {"type": "string"} for argument in declared}
+    required = {str(argument["name"]) for argument in declared if argument.get("required")}
+    return {"type": "object", "properties": properties, "required": sorted(required)}
+
+
+def check_conditions(source: Source, policy: Policy, subjects: Subjects) -> None:
+    for section, name, entry in source.rules():
+        route, rule = (section, name, "when"), getattr(policy, section)[name]
+        if entry.when is None or (tree := _parsed(source, route, entry.when)) is None:
+            continue
+        problems = [*constant_problems(tree), *_unknown_names(tree, source, policy, subjects)]
+        problems += _problems_on(tree, list(subjects.of_rule(rule)), section)
+        document, written = source.locate(route)
+        for problem in problems:
+            place = document.place_within(written, *tree.span(problem.expr))
+            source.findings.append(Finding(problem.id, place, problem.message, problem.help))
+
+
+def _parsed(source: Source, route: Route, when: str) -> Tree | None:
+    if not when.strip():
+        source.report("empty-condition", route, "the condition is empty", EMPTY_CONDITION_HELP)
+        return None
+    try:
+        return parse(when)
+    except ConditionError as error:
+        source.findings.append(_syntax_finding(source, route, when, str(error)))
+        return None
+
+
+def _syntax_finding(source: Source, route: Route, when: str, error: str) -> Finding:
+    document, written = source.locate(route)
+    node = document.nodes[written]
+    end = node.last.end_mark.index
+    comment = re.compile(r"[ \t]+#").match(document.text, end)
+    if comment and not node.first.style and "unterminated string" in error:
+        place = document.span(comment.end() - 1, len(document.text))
+        message = "YAML takes the rest of this line for a comment"
+        return Finding("yaml-comment", place, message, "put the whole value in single quotes")
+    if (found := _SYNTAX_ERROR.search(error)) is None:
+        message = f"the condition is too long or too deep: {error}"
+        return Finding("condition-syntax", source.place(route), message, "split it into two rules")
+    lines = when.split("\n")[: int(found[1]) - 1]
+    start = min(sum(map(len, lines)) + len(lines) + int(found[2]) - 1, len(when.rstrip()) - 1)
+    token = re.compile(r"\w+|.", re.S).match(when, start)
+    word = token[0] if token else ""
+    help = "check its quotes and brackets; text goes in straight double quotes"
+    if word in _FOREIGN:
+        help = f'CEL writes "{_FOREIGN[word]}" for "{word}"'
+    elif "\\" in when:
+        help += ', and r"…" keeps backslashes'
+    place = document.place_within(written, start, start + len(word))
+    return Finding("condition-syntax", place, found[3].removesuffix(" [INVALID_ARGUMENT]"), help)
+
+
+def _problems_on(tree: Tree, subjects: list[Subject], role: str) -> Iterator[Problem]:
+    """Each problem once, naming the first tool that has it."""
+    found: defaultdict[tuple[str, Expr], list[tuple[Problem, list[Subject]]]] = defaultdict(list)
+    sound: set[Expr] = set()
+    for group in _alike(tree, subjects or [Subject("this rule", {}, {})]):
+        arguments, tool = group[0].arguments, group[0].tool
+        typing = Typing(tree.root, arguments, tool, role)
+        problems = [*typing.problems, *typed_problems(tree, typing)]
+        problems += slipping_defaults(tree, arguments, tool, role)
+        for problem in problems:
+            found[problem.id, problem.expr].append((problem, group))
+        sound |= typing.types.keys() - {problem.expr for problem in problems}
+    for (_, expr), cases in found.items():
+        problem = cases[0][0]
+        if not (problem.everywhere and expr in sound):
+            labels = list({s.label: None for _, group in cases for s in group})
+            others = f" (and {count(len(labels) - 1, 'other')})" if labels[1:] else ""
+            message = problem.message.replace("{tool}", labels[0] + others)
+            yield Problem(problem.id, expr, message, problem.help)
+
+
+def _alike(tree: Tree, subjects: list[Subject]) -> list[list[Subject]]:
+    names = text_conditions().compile(tree.source).argument_names
+    if names is None or "tool" in tree.names:
+        return [[subject] for subject in subjects]
+    groups: defaultdict[Hashable, list[Subject]] = defaultdict(list)
+    read = frozenset(names)
+    for subject in subjects:
+        groups[subject.look(read)].append(subject)
+    return list(groups.values())
+
+
+def _unknown_names(
+    tree: Tree, source: Source, policy: Policy, subjects: Subjects
+) -> Iterator[Problem]:
+    """Names of the policy's own that a condition spells out."""
+    if not (source.is_whole and tree.names & {"agent", "tool"}):
+        return
+    for expr in tree.nodes:
+        for subject, constant in equalities(expr):
+            if subject.path == ("agent", "audiences"):
+                id, words, known = "unknown-audience", "audience", source.names("audiences")
+            elif subject.path == ("agent", "name") and not source.issuers:
+                id, words, known = "unknown-agent", "agent", source.names("agents", "audiences")
+            elif subject.path == ("tool", "server"):
+                id, words, known = "unknown-server", "server", list(policy.servers)
+            elif subject.path == ("tool", "name") and ":" not in (constant.text or ""):
+                id, words, known = "unknown-tool", "tool", subjects.names
+            else:
+                continue
+            if constant.text is not None and constant.text not in known:
+                message = f'there is no {words} "{constant.text}"'
+                yield Problem(id, constant, message, suggest(constant.text, known))
