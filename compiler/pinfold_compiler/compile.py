@@ -61,7 +61,9 @@ def compile_files(files: Mapping[str, bytes], shown_as: str) -> Compilation:
     ignores = read_ignores(source)
     draft, subjects = resolve(source, offers), Subjects(offers)
     check_conditions(source, draft, subjects)
-    return Compilation(source, offers, subjects, ignores, draft, in_order(errors_among(source.findings)))
+    return Compilation(
+        source, offers, subjects, ignores, draft, in_order(errors_among(source.findings))
+    )
 
 
 def compile_folder(folder: Path) -> Compilation:

@@ -39,7 +39,9 @@ class Explanation(Struct, frozen=True):
         lines = [f"{self.decision}: {self.summary}"]
         for step in self.steps:
             mark = "matches" if step.matched else "no"
-            lines.append(f"  {mark:<8} {step.kind} {step.rule} ({step.mode})  {step.place}".rstrip())
+            lines.append(
+                f"  {mark:<8} {step.kind} {step.rule} ({step.mode})  {step.place}".rstrip()
+            )
             lines.append(f"           {step.why}")
         return lines
 
@@ -76,7 +78,10 @@ def explain(compilation: Compilation, trial: Trial) -> Explanation:
 
 def _summary(compilation: Compilation, trial: Trial) -> str:
     target, decision = trial.target, trial.decision
-    call, server = f"{trial.caller.name} calling {target_label(target)}", compilation.draft.servers[target.server]
+    call, server = (
+        f"{trial.caller.name} calling {target_label(target)}",
+        compilation.draft.servers[target.server],
+    )
     if decision.cause in ("grant", "guardrail"):
         reason = f" ({decision.detail})" if decision.detail else ""
         return f'{call}, by {decision.cause} "{decision.rule}"{reason}'

@@ -78,14 +78,17 @@ def without_ignored(
     for ignore in ignores:
         for line in ignore.lines:
             covering.setdefault((ignore.id, ignore.place.file, line), []).append(ignore)
-    kept, used = [], set()
+    kept = []
+    used: set[Ignore] = set()
     for finding in findings:
         silencers = covering.get((finding.id, finding.place.file, finding.place.line), ())
         used.update(silencers)
         if not silencers:
             kept.append(finding)
     return kept + [
-        Finding("unused-ignore", ignore.place, f"there is no {ignore.id} here", "remove the comment")
+        Finding(
+            "unused-ignore", ignore.place, f"there is no {ignore.id} here", "remove the comment"
+        )
         for ignore in ignores
         if ignore not in used and ignore.id not in unchecked
     ]

@@ -16,7 +16,9 @@ def junit_xml(compilation: Compilation, results: Sequence[Result]) -> bytes:
     for result in results:
         place = compilation.source.place(("tests", result.name))
         name, file = visible(result.name), visible(place.file)
-        case = SubElement(suite, "testcase", name=name, classname=file, file=file, line=str(place.line))
+        case = SubElement(
+            suite, "testcase", name=name, classname=file, file=file, line=str(place.line)
+        )
         if not result.passed:
             failure = SubElement(case, "failure", message=visible(result.failure))
             failure.text = "\n".join(map(visible, explain(compilation, result.trial).lines()))

@@ -49,5 +49,7 @@ def _try(evaluator: Evaluator, case: CaseEntry) -> Trial:
 def unreached_rules(policy: Policy, results: Iterable[Result]) -> list[tuple[str, str]]:
     """The section and name of each rule that no test got as far as evaluating."""
     reached = {rule for result in results for rule in result.trial.outcomes}
-    rules = [(section, name) for section in ("grants", "guardrails") for name in getattr(policy, section)]
+    rules = [
+        (section, name) for section in ("grants", "guardrails") for name in getattr(policy, section)
+    ]
     return [rule for rule in rules if rule not in reached]

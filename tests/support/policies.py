@@ -3,6 +3,7 @@
 import json
 import textwrap
 
+from benchmarks.workload import write_files as write_files
 from pinfold_compiler.compile import compile_files, servers_in
 from pinfold_compiler.findings import PolicyError
 from pinfold_compiler.pin_file import pin_name, render_pin
@@ -50,10 +51,3 @@ def policy_files(documents, listings):
 
 def compiled(document, listings):
     return compile_files(policy_files({"pinfold.yaml": document}, listings), "policies")
-
-
-def write_files(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    return folder

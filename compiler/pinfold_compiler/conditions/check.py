@@ -30,7 +30,9 @@ _FOREIGN = {"and": "&&", "or": "||", "not": "!", "=": "==", "&": "&&", "|": "||"
 class Subject:
     """One pinned definition that a condition is evaluated for."""
 
-    def __init__(self, label: str, tool: dict[str, str], schema: object, description: str = "") -> None:
+    def __init__(
+        self, label: str, tool: dict[str, str], schema: object, description: str = ""
+    ) -> None:
         self.description = description
         self.label = label
         self.tool = tool

@@ -185,7 +185,9 @@ class _Expansion:
         if "$ref" in schema:
             target = self._of(follow_reference(schema, self._root))
             if self._reference_stands_alone:
-                notes: Json = {key: schema[key] for key in ("default", "description") if key in schema}
+                notes: Json = {
+                    key: schema[key] for key in ("default", "description") if key in schema
+                }
                 return _product([(notes,)], target)
             result = _product(result, target)
         if isinstance(schema.get("allOf"), list):

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 from typing import Any, Literal
 
-import cel_expr_python.cel as cel
 from msgspec import Struct
 
 from pinfold_runtime.core.conditions import Conditions
@@ -110,13 +109,7 @@ def text_conditions() -> Conditions:
 @lru_cache(maxsize=8192)
 def parse(source: str) -> Tree:
     """Raises ConditionError."""
-    text_conditions().compile(source)
-    return Tree(source, _environment().compile(source, disable_check=True).serialize())
-
-
-@cache
-def _environment() -> cel.Env:
-    return cel.NewEnv()
+    return Tree(source, text_conditions().compile(source).serialized())
 
 
 def _expr(data: bytes) -> Expr:

@@ -11,7 +11,9 @@ Named = tuple[str, Rule]
 
 
 def targets_of(rule: Rule) -> Iterator[Target]:
-    return (target for server in sorted(rule_servers(rule)) for target in rule_targets(rule, server))
+    return (
+        target for server in sorted(rule_servers(rule)) for target in rule_targets(rule, server)
+    )
 
 
 class Coverage:

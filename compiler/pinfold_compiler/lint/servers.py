@@ -8,7 +8,7 @@ from pinfold_compiler.compile import Compilation
 from pinfold_compiler.findings import Finding, Place, some
 from pinfold_compiler.folder import is_pin_file
 from pinfold_compiler.launches import is_plain_remote
-from pinfold_compiler.lint.packages import floating_packages
+from pinfold_compiler.packages import launched_packages
 from pinfold_compiler.pin_file import pin_name
 from pinfold_compiler.source import Source
 from pinfold_runtime.core.pin import Pin
@@ -17,15 +17,22 @@ from pinfold_runtime.core.values import encode_sorted, is_invisible
 _UNUSUAL = re.compile(r"[^ -~\n\r\t]")
 _MAY_HIDE = re.compile(rb"\\[ubf]|[\x7f-\xff]")
 _ESCAPE = re.compile(r"\\(?:u(00..)|([bf])|.)")
+_FIX = {
+    "npm": "write NAME@1.2.3, after --before=DATE to hold its dependencies too",
+    "pypi": "write NAME==1.2.3, after --exclude-newer=DATE to hold its dependencies too",
+    "image": "write IMAGE@sha256:DIGEST, or a version's tag",
+}
 _JOINERS = "\u200c\u200d\ufe0e\ufe0f"
 
 
 def server_warnings(compilation: Compilation) -> Iterator[Finding]:
     source = compilation.source
     for name, entry in source.servers.items():
-        for index, package, help in floating_packages(entry.command or "", entry.args):
-            place = source.place(("servers", name, "args", index))
-            yield Finding("floating-version", place, f"{package} can change by itself", help)
+        for package in launched_packages(entry.command or "", entry.args):
+            if not package.is_fixed:
+                place = source.place(("servers", name, "args", package.index))
+                message = "this runs whichever version is newest, so the server will drift"
+                yield Finding("floating-version", place, message, _FIX[package.registry])
         if name in compilation.offers:
             yield from _invisible_in_pin(source, name, compilation.offers[name].pin)
     for section in ("servers", "issuers"):
