@@ -1,0 +1,1 @@
+"""The built-in server `files`, its trash and its audit."""

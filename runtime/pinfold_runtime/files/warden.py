@@ -1,0 +1,112 @@
+"""What one call may touch. The gate judged the paths that it names, this those it reaches."""
+
+import os
+import time
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pinfold_runtime.core.callers import Caller
+from pinfold_runtime.core.decision import Evaluator, Permit, Situation, Target
+from pinfold_runtime.core.folders import FILES, Rights
+from pinfold_runtime.core.policy import Policy, Rule
+from pinfold_runtime.core.values import Json
+from pinfold_runtime.host.home import Host, account_home
+from pinfold_runtime.host.volume import LocalVolume
+
+
+class Refused(Exception):
+    """A sentence for the model."""
+
+
+class Judged(Struct, frozen=True):
+    """What the gate says of the call."""
+
+    call: str
+    rules: frozenset[str]  # any consent that these guardrails ask for has been given
+
+
+class Warden:
+    def __init__(self, policy: Policy, caller: Caller, host: Host, judged: Judged) -> None:
+        self.caller = caller
+        self.judged = judged
+        self._policy = policy
+        self._volume = _SettledVolume()
+        self._situation = Situation(time.time(), {"home": account_home(), "workspace": os.getcwd()})
+        self._permits: dict[str, Permit] = {}
+        # /proc shows this process's memory and environment, and so the host's secrets.
+        closed = (str(host.home), os.path.realpath(host.home), "/proc")
+        self.rights = Rights(policy.folders, caller, account_home(), LocalVolume(), closed)
+        self._guardrails = {
+            name: rule
+            for name, rule in policy.guardrails.items()
+            if FILES in rule.tools and name not in judged.rules and caller.is_among(rule.to)
+        }
+
+    def locate(self, tool: str, args: Json) -> Json:
+        """The arguments with their real paths, which may have changed since the gate looked."""
+        try:
+            real = args | self.rights.check(tool, args)[1]
+        except ValueError as error:
+            raise Refused(f"The call is not allowed: {error}.") from None
+        self.refuse_if_guarded([(tool, real)], "this call")
+        return real
+
+    def may_write(self, path: str) -> bool:
+        return "write" in self.rights.at(path)
+
+    def guards(self, *tools: str) -> bool:
+        """Whether a guardrail that this call has not passed covers any of the tools."""
+        return any(tool in r.tools[FILES] for r in self._guardrails.values() for tool in tools)
+
+    def objection(self, tool: str, args: Json, if_any: bool = False) -> tuple[str, Rule] | None:
+        """The guardrail that a direct call with these real paths would have to pass first.
+
+        One with no condition is about its tools, not about paths, and counts only `if_any`.
+        """
+        if not self._guardrails:
+            return None
+        if (permit := self._permits.get(tool)) is None:
+            permit = self._permits[tool] = self._evaluator.permit(self.caller, Target(FILES, tool))
+        self._volume.settled = {args[k] for k in ("path", "source", "destination") if k in args}
+        for name, rule in permit.guardrails:
+            counts = if_any or rule.when is not None
+            if (
+                counts
+                and self._evaluator.outcome(rule, permit, args, self._situation)[0] != "false"
+            ):
+                return name, rule
+        return None
+
+    def refuse_if_guarded(self, calls: Iterable[tuple[str, Json]], what: str) -> None:
+        for tool, args in calls:
+            if found := self.objection(tool, args):
+                name, rule = found
+                why = f" ({rule.reason.rstrip('.')})" if rule.reason else ""
+                raise Refused(
+                    f'Guardrail "{name}"{why} covers `{tool}` on a path that {what} reaches, so '
+                    "nothing was done. Work on the files one by one, by their real paths."
+                )
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        grants = {name: rule for name, rule in self._policy.grants.items() if FILES in rule.tools}
+        on_files = replace(self._policy, grants=grants, guardrails=self._guardrails)
+        return Evaluator(on_files, self._volume)
+
+
+class _SettledVolume(LocalVolume):
+    """Takes the paths that will be opened as they are, and looks each of the policy's up once."""
+
+    def __init__(self) -> None:
+        self.settled: set[str] = set()
+        self._known: dict[str, str] = {}
+
+    def real(self, path: str) -> str:
+        if path in self.settled:
+            return path
+        if path not in self._known:
+            self._known[path] = super().real(path)
+        return self._known[path]
