@@ -5,7 +5,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ Row = tuple[Any, ...]
 FORMATS_TABLE = "CREATE TABLE IF NOT EXISTS formats (part TEXT PRIMARY KEY, version INTEGER)"
 
 _LOCK_WAIT = 10
+_CHECKPOINT_EVERY = 0.15
 
 
 class StoreError(PinfoldError):
@@ -51,6 +53,9 @@ class Database(Protocol):
     def version(self) -> object:
         """A cheap value that changes when anyone, in any process, has written."""
 
+    def settle(self) -> None:
+        """Start in the background the upkeep that would later hold up a write."""
+
     def compact(self) -> None:
         """Give the space of deleted rows back."""
 
@@ -83,6 +88,8 @@ class Sqlite:
     def __init__(self, path: Path, is_log: bool = False) -> None:
         self._path = path
         self._lock = threading.RLock()
+        self._checkpointer: threading.Thread | None = None
+        self._checkpoint_due = 0.0
         try:
             path.touch(mode=0o600)
             self._connection = sqlite3.connect(
@@ -98,7 +105,9 @@ class Sqlite:
             self.execute("PRAGMA auto_vacuum = INCREMENTAL")
         self._enter_wal_mode()
         self.execute(f"PRAGMA synchronous = {'NORMAL' if is_log else 'FULL'}")
-        self.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+        if is_log:  # for when `settle` falls behind
+            self.execute("PRAGMA wal_autocheckpoint = 4000")
+            self.execute(f"PRAGMA journal_size_limit = {16 << 20}")
         self.execute(FORMATS_TABLE)
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -124,6 +133,13 @@ class Sqlite:
     def version(self) -> object:
         return self.execute("PRAGMA data_version")[0][0], self._connection.total_changes
 
+    def settle(self) -> None:
+        is_busy = self._checkpointer is not None and self._checkpointer.is_alive()
+        if not is_busy and time.monotonic() >= self._checkpoint_due:
+            self._checkpoint_due = time.monotonic() + _CHECKPOINT_EVERY
+            self._checkpointer = threading.Thread(target=self._checkpoint, name="checkpoint")
+            self._checkpointer.start()
+
     def compact(self) -> None:
         # In steps, so that no writer waits for long.
         for _ in range(0, self.execute("PRAGMA freelist_count")[0][0], 2000):
@@ -137,6 +153,17 @@ class Sqlite:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+    def _checkpoint(self) -> None:
+        """Do the slow part beside the writer. The WAL starts anew only once all of it is copied
+        and synced, so the writer waits for the last few pages."""
+        checkpoint = "PRAGMA wal_checkpoint(PASSIVE)"
+        with suppress(OSError, sqlite3.Error), closing(sqlite3.connect(self._path)) as helper:
+            helper.execute(checkpoint).fetchall()
+            os.fsync(_descriptor(self._path))
+            helper.execute(checkpoint).fetchall()
+            with self._lock:
+                helper.execute(checkpoint).fetchall()
 
     def _enter_wal_mode(self) -> None:
         """SQLite does not wait for the lock that this takes on a new database."""
@@ -157,6 +184,12 @@ class Sqlite:
         if type(error) is sqlite3.DatabaseError:
             advice = "the file is damaged: move it aside and restore it from a backup"
         return kind(f"cannot use {self._path}: {error}", advice)
+
+
+@cache
+def _descriptor(path: Path) -> int:
+    """Never closed: on POSIX that would drop all of this process's locks on the file."""
+    return os.open(path, os.O_RDWR)
 
 
 def open_database(folder: Path, name: str, is_log: bool = False) -> Database:

@@ -81,6 +81,9 @@ class Postgres:
     def version(self) -> object:
         return self.execute("SELECT latest FROM changes")[0][0]
 
+    def settle(self) -> None:
+        """The server does it."""
+
     def compact(self) -> None:
         """Autovacuum does it."""
 

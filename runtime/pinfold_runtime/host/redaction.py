@@ -27,7 +27,7 @@ _TOKEN_SHAPES = (
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abeoprs]-|xapp-|npm_|pypi-|hf_|dop_v1_|shp[a-z]{2}_"
     r"|[sr]k_(?:live|test)_|whsec_|sk-|AIza|ya29\.|GOCSPX-|lin_api_|ntn_|hvs\.|pinfold_)"
     r"[\w-]{20,}",
-    r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    r"\b(?:AKIA|ASIA)[0-9A-Z]{16}(?:-[\w-]*|\b)",
     r"\bSG\.[\w-]{16,}\.[\w-]{16,}",
     r"\beyJ(?:[\w-]{8,}\.[\w.-]{8,}|[\w-]{200,}$)",
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^-]|-[^-])*",
@@ -40,12 +40,14 @@ _SECRET_IN_TEXT = (
     r"\b(?i:bearer) +([\w.~+/=-]{16,})",
     r"[?&](?i:key|sig|signature|x-amz-signature|x-goog-signature)=([^\s&\"\\]+)",
     r"(?i:authorization|cookie): *([^\r\n\"'\\]+)",
-    rf"(?:{_TELLING_KEY}[\"']?[ \t]*[:=][ \t]*|--[\w-]*{_TELLING_KEY} +)"
-    r"(?:\"((?:[^\"\\]|\\.)+)|'([^']+)|\[([^\]]+)|([^\s\"'\\&,;=:{}\[\]][^\s\"\\&]*))",
+    rf"(?:(?:{_TELLING_KEY}|\"(?i:pass|pwd|auth)\")[\"']?[ \t]*[:=][ \t]*"
+    rf"|--[\w-]*{_TELLING_KEY}(?: +|\", ?)|{_TELLING_KEY}\",\s*\"value\": ?)"
+    r"(?:\"((?:[^\"\\]|\\.)+)|'([^']+)|\[([^\]]+)|\{([^}]+)"
+    r"|([^\s\"'\\&,;=:{}\[\]][^\s\"\\&]*))",
 )
 # Wider than the patterns above, and blind to escapes: text without a hint holds no secret.
 _HINTS = (
-    rf"{_TELLING_KEY}(?:[\\\"' \t]*[:=]|\\*\"|%)|--[\w-]*{_TELLING_KEY} |\"(?i:pass|pwd|auth)\"",
+    rf"{_TELLING_KEY}(?:[\\\"' \tt]*[:=]|\\*\")|--[\w-]*{_TELLING_KEY} |\"(?i:pass|pwd|auth)\\*\"",
     *(shape.removeprefix(r"\b") for shape in _TOKEN_SHAPES),
     r"eyJ[\w-]{200}|:\\*/\\*/[^\s/:\"]*:(?:[^\s/\"]+@|[^\s/\"]{200})|hooks\.slack|(?i:bearer) ",
     r"[?&](?i:key|sig|signature|x-amz-signature|x-goog-signature)=",

@@ -60,7 +60,7 @@ class Summary:
         self.last = page[-1][0]
         self.count += len(lines)
         self.size += sum(map(len, lines))
-        if keys := _keys_of(lines):
+        if keys := keys_of(lines):
             times, *columns = zip(*map(structs.astuple, keys), strict=True)
             kinds, _, servers, _, decisions, *_ = columns
             self.times += min(times), max(times)
@@ -170,8 +170,8 @@ def _count_calls(chain: Chain, summary: Summary) -> None:
         )
 
 
-def _keys_of(lines: Sequence[bytes]) -> list[Keys]:
+def keys_of(lines: Sequence[bytes]) -> list[Keys]:
     """A damaged record is left for `verify` to report. It must not stop the writing."""
     with suppress(*UNREADABLE):
         return _decode_many_keys(b"[%b]" % b",".join(lines))
-    return [keys for line in lines for keys in _keys_of([line])] if len(lines) > 1 else []
+    return [keys for line in lines for keys in keys_of([line])] if len(lines) > 1 else []

@@ -3,10 +3,17 @@
 from typing import Any
 
 import msgspec
-from msgspec import Raw, structs
+from msgspec import structs
 
 from pinfold_runtime.core.values import Json, sha256
-from pinfold_runtime.host.journal.records import Entry, KeptResult, Original, Record, pointer
+from pinfold_runtime.host.journal.records import (
+    Encoded,
+    Entry,
+    KeptResult,
+    Original,
+    Record,
+    pointer,
+)
 from pinfold_runtime.host.redaction import HIDDEN, Redactor
 
 LONGEST_VALUE = 4096
@@ -22,46 +29,45 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 def keep(entry: Entry, redactor: Redactor, whole_results: bool = False) -> bytes:
     """The entry as a JSON object that is fit to store."""
-    return _keep_plain(entry, redactor, whole_results) or _encode(
-        _Keeper(redactor).record(entry, whole_results)
+    return keep_plain(entry, redactor, whole_results) or keep_with_care(
+        entry, redactor, whole_results
     )
 
 
-def _keep_plain(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes | None:
+def keep_plain(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes | None:
     """The usual entry is short and holds no hint of a secret, so one scan clears it."""
-    if entry.arguments:
-        for value in entry.arguments.values():
+    if arguments := entry.arguments:
+        for value in arguments.values():
             if type(value) is str and len(value) > LONGEST_VALUE:
                 return None
     if (result := entry.result) is not None:
+        start = result
         if len(result) > KEPT_OF_RESULT:
-            if whole_results or redactor.suspects(_start(result, KEPT_OF_RESULT + redactor.reach)):
+            start = _start(result, KEPT_OF_RESULT + redactor.reach)
+            if whole_results or redactor.suspects(start):
                 return None
-            text = _start(result, KEPT_OF_RESULT).decode(errors="ignore")
-        else:
-            text = str(result, errors="ignore")
-        entry = structs.replace(entry, result=KeptResult(len(result), _digest(result), text))
+            start = start[:KEPT_OF_RESULT]
+        kept = KeptResult(len(result), sha256(result), str(start, "utf-8", "ignore"))
+        entry = structs.replace(entry, result=kept)
     try:
         encoded = _encode(entry)
     except (UnicodeEncodeError, RecursionError):
         return None
-    if len(encoded) > 2 * _MOST_BRACKETS and _is_large(encoded):
+    if len(encoded) > LONGEST_VALUE or ((arguments or entry.detail) and _may_be_deep(encoded)):
         return None
     return None if redactor.suspects(encoded) else encoded
 
 
-def _is_large(encoded: bytes) -> bool:
-    return len(encoded) > LONGEST_VALUE or (
-        encoded.count(b"[") + encoded.count(b"{") > _MOST_BRACKETS
-    )
+def keep_with_care(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes:
+    return _encode(_Keeper(redactor).record(entry, whole_results))
 
 
-def _start(data: bytes | Raw, size: int) -> bytes:
+def _may_be_deep(encoded: bytes) -> bool:
+    return encoded.count(b"[") + encoded.count(b"{") > _MOST_BRACKETS
+
+
+def _start(data: Encoded, size: int) -> bytes:
     return bytes(memoryview(data)[:size])
-
-
-def _digest(data: Any) -> str:
-    return sha256(data)
 
 
 class _Keeper:
@@ -105,7 +111,7 @@ class _Keeper:
             return HIDDEN
         is_text = isinstance(value, str)
         data = value.encode(errors="replace") if is_text else _encode_deep(value)
-        if len(data) > LONGEST_VALUE or (not is_text and _is_large(data)):
+        if len(data) > LONGEST_VALUE or (not is_text and _may_be_deep(data)):
             self._shortened[place] = _original(data)
             return self._start(data, KEPT_OF_VALUE, place) + "…"
         if is_text:
@@ -116,11 +122,11 @@ class _Keeper:
             return hidden
         return plain
 
-    def _result(self, result: bytes | Raw, size: int) -> KeptResult:
+    def _result(self, result: Encoded, size: int) -> KeptResult:
         text = self._start(_start(result, size + self._redactor.reach), size, "/result")
         # Beside all the rest of the text, a true digest would let a weak secret be guessed.
         guessable = "/result" in self._redacted and len(result) <= size + self._redactor.reach
-        return KeptResult(len(result), _digest(text.encode() if guessable else result), text)
+        return KeptResult(len(result), sha256(text.encode() if guessable else result), text)
 
     def _start(self, data: bytes, size: int, place: str) -> str:
         text, had_secrets = self._redactor.start(data, size)

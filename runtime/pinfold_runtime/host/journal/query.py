@@ -2,8 +2,9 @@
 
 import heapq
 import itertools
+import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from operator import attrgetter
 
@@ -20,7 +21,7 @@ from pinfold_runtime.host.journal.store import SPAN, Chain, all_chains, open_sto
 _FIELDS = Keys.__struct_fields__[1:]
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class Filter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A record must match all that is given."""
 
     kind: str | None = None
@@ -38,12 +39,14 @@ class Filter(Struct, frozen=True, kw_only=True):
     def wanted(self) -> dict[str, str]:
         return {f: value for f in _FIELDS if (value := getattr(self, f)) is not None}
 
-    def matches(self, record: Record | Keys) -> bool:
-        if self.since is not None and record.time < self.since:
-            return False
-        if self.until is not None and record.time >= self.until:
-            return False
-        return all(getattr(record, field) == value for field, value in self.wanted().items())
+    def matcher(self) -> Callable[[Record | Keys], bool]:
+        since = -math.inf if self.since is None else self.since
+        until = math.inf if self.until is None else self.until
+        if not (wanted := self.wanted()):
+            return lambda record: since <= record.time < until
+        fields = attrgetter(*wanted)
+        values = fields(self)
+        return lambda record: fields(record) == values and since <= record.time < until
 
 
 EVERYTHING = Filter()
@@ -111,19 +114,25 @@ class Reader:
             below[number] = record.seq
         return Page(records, None)
 
-    def records(self, where: Filter = EVERYTHING, backwards: bool = False) -> Iterator[Record]:
-        """Every match, oldest first unless `backwards`, in flat memory."""
-        return (record for _, record in self._merged(where, {}, {}, backwards))
+    def records(
+        self, where: Filter = EVERYTHING, backwards: bool = False, cursor: str | None = None
+    ) -> Iterator[Record]:
+        """Every match from that page on back, oldest first unless `backwards`, in flat memory."""
+        return (record for _, record in self._merged(where, {}, _read_cursor(cursor), backwards))
 
     def now(self) -> str:
         """The cursor from which `newer` gives what is written after this moment."""
         return _write_cursor({chain.number: chain.head().seq for chain in self.chains()})
 
+    def up_to(self, now: str) -> str:
+        """The cursor of the first page as it was at that moment."""
+        heads = _read_cursor(now)
+        return _write_cursor({c.number: heads.get(c.number, 0) + 1 for c in self.chains()})
+
     def newer(self, where: Filter, cursor: str, limit: int = 1000) -> tuple[list[Record], str]:
         """The matches since the cursor, oldest first, and the cursor to ask with next."""
         above, now = _read_cursor(cursor), self.now()
-        heads = _read_cursor(now)
-        below = {chain.number: heads.get(chain.number, 0) + 1 for chain in self.chains()}
+        below = _read_cursor(self.up_to(now))
         records: list[Record] = []
         for number, record in self._merged(where, dict(above), below, backwards=False):
             if len(records) >= limit:
@@ -142,6 +151,26 @@ class Reader:
             for record in _search(chain, EVERYTHING, seq, seq, backwards=False)
         ]
 
+    def story(self, id: str, host: str | None = None) -> Filter | Record:
+        """The call or connection that an id or a record's number leads to, or the lone record."""
+        found = self.numbered(int(id), host) if id.isdecimal() and len(id) < 13 else []
+        if len(found) > 1:
+            hosts = ", ".join(sorted(f"{chain.id} ({chain.host})" for chain in self.chains())[:20])
+            raise UsageError(f"several hosts have a record {id}", f"add --host; there are {hosts}")
+        for record in found:
+            if record.call:
+                return Filter(call=record.call)
+            if record.kind == "connection" and record.connection:
+                return Filter(connection=record.connection)
+            return record
+        for where in (Filter(connection=id), Filter(call=id)):
+            if next(self.records(where, backwards=True), None):
+                return where
+        raise PinfoldError(
+            f'the journal has no record, call or connection "{id}"',
+            "see `pinfold journal list` and `pinfold journal connections`",
+        )
+
     def call(self, id: str) -> list[Record]:
         """A call's decision and all that followed from it, oldest first."""
         return list(self.records(Filter(call=id)))
@@ -150,6 +179,7 @@ class Reader:
         """Newest first. The filter's times are about when they were opened."""
         closed: dict[str | None, Record] = {}
         found: list[Connection] = []
+        is_wanted = where.matcher()
         events = structs.replace(where, kind="connection", until=None)
         for record in self.records(events, backwards=True):
             if len(found) >= limit:
@@ -158,7 +188,7 @@ class Reader:
                 closed[record.connection] = record
             elif record.connection is not None:
                 end = closed.pop(record.connection, None)
-                if where.matches(record):
+                if is_wanted(record):
                     found.append(Connection(record.connection, record, end))
         return found
 
@@ -190,12 +220,13 @@ def _search(
     chain: Chain, where: Filter, first: int, last: int, backwards: bool
 ) -> Iterator[Record]:
     members = [f'"{field}":{_json(value)}' for field, value in where.wanted().items()]
+    is_wanted = where.matcher()
     first = max(first, chain.start().seq + 1)
     for low, high in _ranges(chain, where, first, last, backwards) if first <= last else ():
         for page in chain.lines(max(low, first), min(high, last), members, backwards):
             for seq, line in page:
                 record = _read(seq, line)
-                if where.matches(record):
+                if is_wanted(record):
                     record.host = chain.host if chain.database.shared else None
                     yield record
 

@@ -6,15 +6,17 @@ record's hash followed by this line up to the comma before `"hash"`.
 
 import time
 from hashlib import sha256
+from typing import Any, TypeAlias
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from pinfold_runtime.core.values import Json
 
 SEAL_SIZE = len(b',"hash":""}') + 64
 
 Line = tuple[int, bytes]  # a record's number, and the record as it is stored
+Encoded: TypeAlias = Any  # JSON in bytes, a memoryview or a msgspec.Raw
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -39,7 +41,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
 class Entry(Event, kw_only=True, gc=False):
     """An event as it is handed to the journal, secrets and all."""
 
-    result: bytes | Raw | None = None  # encoded JSON
+    result: Encoded | None = None
 
 
 class Original(Struct, gc=False):

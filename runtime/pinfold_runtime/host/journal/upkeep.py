@@ -4,6 +4,7 @@ from contextlib import closing
 
 from msgspec import structs
 
+from pinfold_runtime.core.errors import UsageError
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.journal import blocks, pruning
 from pinfold_runtime.host.journal.query import Reader
@@ -11,6 +12,8 @@ from pinfold_runtime.host.journal.records import Entry
 from pinfold_runtime.host.journal.settings import Settings, write_settings
 from pinfold_runtime.host.journal.store import SPAN, open_store
 from pinfold_runtime.host.journal.writer import record
+
+SMALLEST_CAP = 10**6
 
 
 def prune(
@@ -42,6 +45,10 @@ def prune(
 
 
 def change_settings(host: Host, settings: Settings, by: str | None = None) -> None:
+    if settings.max_size is not None and settings.max_size < SMALLEST_CAP:
+        raise UsageError("the size cap is too small", "give at least 1MB, or `none`")
+    if settings.retention == 0:
+        raise UsageError("a retention of 0 would delete all", "to keep all, give `none`")
     record(host, Entry(kind="settings", caller=by, detail=structs.asdict(settings)))
     with closing(open_store(host)) as database:
         write_settings(database, settings)

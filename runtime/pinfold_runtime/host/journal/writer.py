@@ -80,6 +80,7 @@ class Journal:
                 if is_block_full:
                     self._unindexed_size = 0
                     blocks.index_new_records(self._chain, last)
+                    self._database.settle()
                 enforce_limits(self._chain, self._settings)
 
 
