@@ -1,0 +1,117 @@
+"""The arguments that `grant` and `revoke` share."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from pinfold.completing import complete_callers, complete_servers, complete_tools
+from pinfold_runtime.core.errors import PinfoldError, UsageError
+from pinfold_runtime.core.policy import ToolClass
+
+if TYPE_CHECKING:
+    from pinfold_compiler.edit.selection import Selection
+    from pinfold_runtime.host.journal import Record
+
+
+class ClassName(StrEnum):
+    read = "read"
+    write = "write"
+    destructive = "destructive"
+
+
+Server = Annotated[
+    str | None,
+    typer.Argument(metavar="SERVER", help="A server's name.", autocompletion=complete_servers),
+]
+Tools = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[TOOL]...",
+        help="Names or globs. With nothing selected, the whole server.",
+        autocompletion=complete_tools,
+    ),
+]
+To = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--to", metavar="NAME", help="An audience or agent.", autocompletion=complete_callers
+    ),
+]
+Classes = Annotated[list[ClassName] | None, typer.Option("--class", help="Tools of this class.")]
+Prompts = Annotated[
+    list[str] | None, typer.Option("--prompt", metavar="NAME", help="A prompt, or a glob.")
+]
+Resources = Annotated[
+    list[str] | None, typer.Option("--resource", metavar="URI", help="A resource; * is any text.")
+]
+FromCall = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="Take the server, tool and caller from a call in the journal."),
+]
+
+
+def selection_of(
+    server: str | None,
+    tools: list[str] | None,
+    classes: list[ClassName] | None,
+    prompts: list[str] | None,
+    resources: list[str] | None,
+    to: list[str] | None,
+    from_call: str | None,
+) -> tuple["Selection", list[str]]:
+    """What is selected, and for whom."""
+    from pinfold_compiler.edit.selection import Selection
+
+    if from_call is not None:
+        if server or classes or prompts or resources:
+            raise UsageError("--from-call names the server and tool itself", "give it alone")
+        call = _find_call(from_call)
+        return _selection_of_call(call), _split(to) or [call.caller or ""]
+    if server is None:
+        raise UsageError("no server is named", "give SERVER [TOOL]..., or --from-call ID")
+    if not _split(to):
+        raise UsageError("no audience or agent is named", "add --to NAME")
+    chosen = tuple(cast(ToolClass, each.value) for each in classes or ())
+    names = (tuple(tools or ()), chosen, tuple(prompts or ()), tuple(resources or ()))
+    return Selection(server.lower(), *names), _split(to)
+
+
+def _split(names: list[str] | None) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, ",".join(names or ()).split(",")))))
+
+
+def _find_call(id: str) -> "Record":
+    from contextlib import closing
+
+    from pinfold_runtime.host.home import Host
+    from pinfold_runtime.host.journal.query import Reader
+
+    with closing(Reader(Host())) as reader:
+        records = reader.call(id) or (reader.numbered(int(id[:19])) if id.isdecimal() else [])
+    decisions = [record for record in records if record.kind == "decision"]
+    if len(decisions) != 1:
+        help = "`pinfold journal list --decision deny` shows the refused ones"
+        raise PinfoldError(f'the journal has no call "{id}"', help)
+    return decisions[0]
+
+
+def _selection_of_call(call: "Record") -> "Selection":
+    from pinfold_compiler.edit.selection import Selection
+    from pinfold_compiler.globs import is_glob
+
+    name, kind = call.name or "", (call.method or "").partition("/")[0]
+    # The caller chose the name, and a glob would select more than it asked for.
+    is_pattern = "*" in name if kind == "resources" else is_glob(name)
+    if not call.server or not name or is_pattern or kind not in ("tools", "prompts", "resources"):
+        raise PinfoldError(
+            f'that call was for "{name or call.method}", which is on no server of the policy',
+            "name the server and the tool instead",
+        )
+    named = {kind: (name,)}
+    return Selection(
+        call.server,
+        tools=named.get("tools", ()),
+        prompts=named.get("prompts", ()),
+        resources=named.get("resources", ()),
+    )
