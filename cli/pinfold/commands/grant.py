@@ -29,7 +29,9 @@ def grant(
         Literal["allow", "confirm", "approve"] | None,
         typer.Option(help="Default: the audience's default_mode."),
     ] = None,
-    when: Annotated[str | None, typer.Option(metavar="CEL", help="A condition on the call.")] = None,
+    when: Annotated[
+        str | None, typer.Option(metavar="CEL", help="A condition on the call.")
+    ] = None,
     expires: Annotated[
         str | None, typer.Option(metavar="WHEN", help="A last day, or a duration such as 7d.")
     ] = None,
@@ -59,7 +61,12 @@ def grant(
     edit, terms = begin(policies, file), granting.Terms(mode, when, expires, reason)
     rules = {
         caller: granting.grant(
-            edit, selection, caller, terms, snapshot, f"{name}-{caller}" if name and callers[1:] else name
+            edit,
+            selection,
+            caller,
+            terms,
+            snapshot,
+            f"{name}-{caller}" if name and callers[1:] else name,
         )
         for caller in callers
     }

@@ -22,7 +22,8 @@ def revoke(
     prompts: selecting.Prompts = None,
     resources: selecting.Resources = None,
     deny: Annotated[
-        bool, typer.Option("--deny", help="Add a guardrail where an agent's audience has the grant.")
+        bool,
+        typer.Option("--deny", help="Add a guardrail where an agent's audience has the grant."),
     ] = False,
     from_call: selecting.FromCall = None,
     policies: Policies = None,
@@ -40,6 +41,8 @@ def revoke(
     for caller in sorted(callers, key=lambda name: edit.has("agents", name)):
         revoking.revoke(edit, selection, caller, deny)
     notes = [
-        note for caller in callers for note in revoking.members_left(edit.compile(), selection, caller)
+        note
+        for caller in callers
+        for note in revoking.members_left(edit.compile(), selection, caller)
     ]
     conclude(edit, as_json, callers, selection.server, notes=notes)

@@ -6,17 +6,17 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.policy_edit import PolicyEdit, listed
 from pinfold_compiler.edit.selection import Selection, known_caller, offer_for
-from pinfold_compiler.compile import Compilation
 from pinfold_compiler.findings import some
-from pinfold_compiler.reach import Survey
-from pinfold_runtime.core.decision import Target
 from pinfold_compiler.model import GrantMode
 from pinfold_compiler.moments import parse_expiry
+from pinfold_compiler.reach import Survey
 from pinfold_compiler.servers import Offer
 from pinfold_compiler.source import Source
 from pinfold_runtime.core.callers import Caller, caller_named
+from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.policy import STRICTNESS
 from pinfold_runtime.core.units import parse_duration

@@ -52,7 +52,9 @@ def members_left(compilation: Compilation, selection: Selection, audience: str) 
     policy, server = compilation.draft, selection.server.lower()
     unwanted = selection.resolved(compilation.offers[server])
     giving = {name: r for name, r in policy.grants.items() if _overlaps(r, unwanted, server)}
-    members = [known_caller(compilation, n) for n, a in policy.agents.items() if audience in a.audiences]
+    members = [
+        known_caller(compilation, n) for n, a in policy.agents.items() if audience in a.audiences
+    ]
     return [
         f'"{member.name}", of {audience}, keeps it through {some(rules)}'
         for member in members
@@ -219,7 +221,9 @@ def _why_kept(compilation: Compilation, name: str, rule: Rule, to: str) -> str:
     if name not in compilation.source.grants:
         return f'  "{name}" follows from the `folders` section'
     audiences = some(set(rule.to or ()) & set(known_caller(compilation, to).audiences))
-    return f'  {compilation.source.place(("grants", name))}: "{name}" gives it to all of {audiences}'
+    return (
+        f'  {compilation.source.place(("grants", name))}: "{name}" gives it to all of {audiences}'
+    )
 
 
 def _drop(entry: Json, *keys: str) -> None:
