@@ -1,13 +1,12 @@
 """The arguments that `grant` and `revoke` share."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pinfold.completing import complete_callers, complete_servers, complete_tools
 from pinfold_runtime.core.errors import PinfoldError, UsageError
-from pinfold_runtime.core.policy import ToolClass
 
 if TYPE_CHECKING:
     from pinfold_compiler.edit.selection import Selection
@@ -72,7 +71,7 @@ def selection_of(
         raise UsageError("no server is named", "give SERVER [TOOL]..., or --from-call ID")
     if not _split(to):
         raise UsageError("no audience or agent is named", "add --to NAME")
-    chosen = tuple(cast(ToolClass, each.value) for each in classes or ())
+    chosen = tuple(each.value for each in classes or ())
     names = (tuple(tools or ()), chosen, tuple(prompts or ()), tuple(resources or ()))
     return Selection(server.lower(), *names), _split(to)
 
