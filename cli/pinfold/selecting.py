@@ -7,6 +7,7 @@ import typer
 
 from pinfold.completing import complete_callers, complete_servers, complete_tools
 from pinfold_runtime.core.errors import PinfoldError, UsageError
+from pinfold_runtime.core.policy import ToolClass
 
 if TYPE_CHECKING:
     from pinfold_compiler.edit.selection import Selection
@@ -71,7 +72,7 @@ def selection_of(
         raise UsageError("no server is named", "give SERVER [TOOL]..., or --from-call ID")
     if not _split(to):
         raise UsageError("no audience or agent is named", "add --to NAME")
-    chosen = tuple(each.value for each in classes or ())
+    chosen: tuple[ToolClass, ...] = tuple(each.value for each in classes or ())
     names = (tuple(tools or ()), chosen, tuple(prompts or ()), tuple(resources or ()))
     return Selection(server.lower(), *names), _split(to)
 
