@@ -10,10 +10,10 @@ from pinfold_runtime.core.errors import UsageError
 from pinfold_runtime.core.values import Json, visible
 
 if TYPE_CHECKING:
-    from pinfold_compiler.access import Row
-    from pinfold_compiler.reach import Reach
     from pinfold_runtime.core.callers import Caller
     from pinfold_runtime.core.policy import Policy
+    from pinfold_runtime.report.access import Row
+    from pinfold_runtime.report.reach import Reach
 
 app = new_command()
 
@@ -45,10 +45,10 @@ def access(
     as_json: AsJson = False,
 ) -> None:
     """Print the matrix of tools by audience."""
-    from pinfold_compiler.access import access_rows, distinct_callers
     from pinfold_compiler.compile import load_policy
     from pinfold_compiler.folder import find_policy_folder
-    from pinfold_compiler.reach import all_callers
+    from pinfold_runtime.report.access import access_rows, distinct_callers
+    from pinfold_runtime.report.reach import all_callers
 
     policy = load_policy(find_policy_folder(policies))
     everyone = all_callers(policy)

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from pinfold_compiler.diff.changes import AccessChange, Direction
 from pinfold_compiler.diff.widening import may_widen
-from pinfold_compiler.reach import Clause, Reach, Survey, all_callers, blocks
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.policy import Policy
 from pinfold_runtime.core.values import encode_sorted
+from pinfold_runtime.report.reach import Clause, Reach, Survey, all_callers, blocks
 
 _BOTH = " + "
 

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-from pinfold_compiler.reach import Clause
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.policy import Mode
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.report.drift import Difference
+from pinfold_runtime.report.reach import Clause
 
 Direction = Literal["wider", "narrower", "neutral"]
 DIRECTIONS: tuple[Direction, ...] = ("wider", "narrower", "neutral")

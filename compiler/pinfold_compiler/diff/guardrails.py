@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pinfold_compiler.diff.changes import AccessChange, SettingChange
-from pinfold_compiler.reach import Survey, rule_servers, rule_targets, target_label
 from pinfold_runtime.core.decision import Target, selects
 from pinfold_runtime.core.policy import STRICTNESS, Rule
+from pinfold_runtime.report.reach import Survey, rule_servers, rule_targets, target_label
 from pinfold_runtime.report.words import some_of
 
 

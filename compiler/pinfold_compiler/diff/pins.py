@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from pinfold_compiler.diff.changes import Direction, PinChange, SettingChange
-from pinfold_compiler.reach import Survey, blocks
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.pin import Listing, Pin
 from pinfold_runtime.report.drift import Difference, differences, grouped
+from pinfold_runtime.report.reach import Survey, blocks
 
 _PROSE = ("description", "title")
 _MORE = "additionalProperties"

@@ -16,8 +16,8 @@ from pinfold_compiler.diff.changes import (
     PolicyDiff,
     SettingChange,
 )
-from pinfold_compiler.reach import Clause, target_label
 from pinfold_runtime.report.drift import drift_lines, value_edits
+from pinfold_runtime.report.reach import Clause, target_label
 from pinfold_runtime.report.words import (
     Line,
     Span,

@@ -30,7 +30,7 @@ def _ranked(*values: object) -> Judge:
 _JUDGES: dict[str, Judge] = {
     "*.*.description": _harmless,
     "*.*.tool_search": _harmless,
-    "*.*.results.shorten_above": _harmless,
+    "*.*.results": _harmless,
     "*.*.may_request": _ranked(False, None, True),
     "*.*.interactive": _more_is_wider,
     "admins.*.role": _ranked("viewer", "operator", "owner"),
@@ -45,7 +45,6 @@ _SETS = (
     "*.*.keys",
     "admins.*.accounts",
     "agents.*.audiences",
-    "folders.*.paths.*",
     "folders.*.to",
     "issuers.*.audiences.*",
     "servers.*.client_features",
@@ -54,7 +53,7 @@ _SETS = (
     "workflows.*.servers",
 )
 # Shown elsewhere in the diff, or made from what is.
-_SKIPPED = ("grants", "guardrails", "servers.*.pin", "servers.*.pooled_names")
+_SKIPPED = ("grants", "guardrails", "folders.*.paths", "servers.*.pin", "servers.*.pooled_names")
 # The YAML has these parts' keys directly under the server.
 _INLINE = ("launch", "drift")
 _DERIVED = ("classes", "pooled_names")

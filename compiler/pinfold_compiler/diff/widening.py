@@ -1,7 +1,7 @@
 """Whether one reach may be looser than another, judged without reading any condition."""
 
-from pinfold_compiler.reach import Clause, Reach
 from pinfold_runtime.core.policy import STRICTNESS
+from pinfold_runtime.report.reach import Clause, Reach
 
 
 def may_widen(old: Reach, new: Reach) -> bool:

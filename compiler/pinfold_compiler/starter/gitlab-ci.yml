@@ -14,8 +14,9 @@ pinfold-check:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
     - pinfold lint --policies @@policies@@
-    - git fetch --depth 1 origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
-    - pinfold diff "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --policies @@policies@@ | tee access-changes.txt
+    - base="${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
+    - git fetch --depth 1 origin "$base"
+    - pinfold diff "$base" --policies @@policies@@ > access-changes.txt
     - pinfold test --policies @@policies@@ --junit pinfold-tests.xml
   artifacts:
     when: always

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from pinfold_compiler.reach import Reach, Survey, all_callers, blocks
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.policy import Policy
+from pinfold_runtime.report.reach import Reach, Survey, all_callers, blocks
 
 _KINDS = ("tool", "prompt", "resource")
 

@@ -1,0 +1,1 @@
+"""Real calls from a journal export, held against a policy."""
