@@ -1,6 +1,7 @@
 """Whether a call's arguments fit the pinned definition."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import jsonschema_rs
@@ -16,21 +17,16 @@ _MAX_MESSAGE_CHARS = 300
 
 class ArgumentCheck:
     def __init__(self, schema: Json) -> None:
-        branches = list(_branches(schema, schema, set()))
-        self.declared = {name for branch in branches for name in _mapping(branch, "properties")}
-        self._folded = {_fold(name): name for name in self.declared}
+        self._shape = _Shape([schema], schema, {})
+        self.declared = self._shape.declared
+        branches = self._shape.branches
         self._allows_more = not self.declared or any(map(_allows_more, branches))
-        self._patterns = {
-            pattern: True
-            for branch in branches
-            for pattern in _mapping(branch, "patternProperties")
-        }
-        self._nested_names = {_fold(name) for name in _property_names(schema)}
+        patterns = {p: True for branch in branches for p in _mapping(branch, "patternProperties")}
         self.fault: str | None = None
         try:
             self._validator = jsonschema_rs.validator_for(schema, offline=True)
             self._patterned = jsonschema_rs.validator_for(
-                {"patternProperties": self._patterns, "additionalProperties": False}
+                {"patternProperties": patterns, "additionalProperties": False}
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             self.fault = f"the pinned schema cannot be used: {str(error).splitlines()[0]}"
@@ -45,17 +41,14 @@ class ArgumentCheck:
     def problem(self, args: Json) -> str | None:
         if self.fault:
             return self.fault
-        if not self.declared.issuperset(args):
-            for name in args:
-                if name not in self.declared and (problem := self._undeclared(name)):
-                    return problem[:_MAX_MESSAGE_CHARS]
         try:
-            depth = self._depth(args, 1)
+            depth = self._shape.inspect(args, 1)
+            if not (self._allows_more or self.declared.issuperset(args)):
+                self._refuse_undeclared(args)
             if self._validator.is_valid(args):
                 return None
-            if depth > _MAX_EXPLAINED_DEPTH:
-                return "they break the tool's input schema"
-            self._validator.validate(args)
+            if depth <= _MAX_EXPLAINED_DEPTH:
+                self._validator.validate(args)
         except jsonschema_rs.ValidationError as error:
             place = ".".join(map(str, error.instance_path))
             message = error.message[-_MAX_MESSAGE_CHARS:]
@@ -64,26 +57,59 @@ class ArgumentCheck:
             return str(error)[:_MAX_MESSAGE_CHARS]
         return "they break the tool's input schema"
 
-    def _undeclared(self, name: str) -> str | None:
-        if twin := self._folded.get(_fold(name)):
-            return f'"{name}" differs from the argument "{twin}" only in letter case'
-        if self._allows_more or self._patterned.is_valid({name: None}):
-            return None
-        return f'there is no argument "{name}"; there are: {", ".join(sorted(self.declared))}'
+    def _refuse_undeclared(self, args: Json) -> None:
+        for name in args:
+            if name not in self.declared and not self._patterned.is_valid({name: None}):
+                there_are = ", ".join(sorted(self.declared))
+                raise ValueError(f'there is no argument "{name}"; there are: {there_are}')
 
-    def _depth(self, value: Json | list[Any], level: int) -> int:
-        """Also refuses `path` beside `Path`, which a server that folds case would merge."""
+
+class _Shape:
+    """The names that a schema declares at one place in the arguments."""
+
+    def __init__(self, schemas: list[Any], root: Json, known: "dict[object, _Shape]") -> None:
+        seen: set[int] = set()
+        self.branches = [branch for schema in schemas for branch in _branches(schema, root, seen)]
+        self.declared = {name for each in self.branches for name in _mapping(each, "properties")}
+        self._folded = {_fold(name): name for name in self.declared}
+        self._root = root
+        self._known = known
+        self._below: dict[str | None, _Shape] = {}
+
+    def inspect(self, value: Json | list[Any], level: int) -> int:
+        """Return the depth. Refuse `Path` for `path`, as some servers would take it for that."""
         if level > MAX_DEPTH:
             raise ValueError(f"they are nested deeper than {MAX_DEPTH} levels")
-        if isinstance(value, dict) and len(value) > 1 and level > 1:
-            names = [name for name in map(_fold, value) if name in self._nested_names]
-            if len(set(names)) < len(names):
-                raise ValueError("two keys of one object differ only in letter case")
         deepest = level
-        for item in value.values() if isinstance(value, dict) else value:
+        for key, item in value.items() if isinstance(value, dict) else zip(repeat(None), value):
+            if key is not None and key not in self.declared:
+                if twin := self._folded.get(_fold(key)):
+                    raise ValueError(f'"{key}" differs from "{twin}" only in letter case')
+                key = None
             if isinstance(item, (dict, list)):
-                deepest = max(deepest, self._depth(item, level + 1))
+                deepest = max(deepest, self._shape_of(key).inspect(item, level + 1))
         return deepest
+
+    def _shape_of(self, name: str | None) -> "_Shape":
+        """None stands for the items of a list and for every undeclared name."""
+        if not self.branches:
+            return self
+        if name not in self._below:
+            schemas = [found for branch in self.branches for found in _below(branch, name)]
+            # Shared by schema, so that a recursive one does not grow with the paths that are sent.
+            key = frozenset(map(id, schemas))
+            self._below[name] = self._known.get(key) or _Shape(schemas, self._root, self._known)
+            self._known[key] = self._below[name]
+        return self._below[name]
+
+
+def _below(schema: Json, name: str | None) -> Iterator[object]:
+    if name is not None:
+        yield _mapping(schema, "properties").get(name)
+        return
+    yield from _mapping(schema, "patternProperties").values()
+    for key in ("items", "prefixItems", "additionalProperties"):
+        yield from found if isinstance(found := schema.get(key), list) else [found]
 
 
 def _fold(name: str) -> str:
@@ -128,12 +154,3 @@ def follow_reference(schema: Json, root: Json) -> object:
             return None
         target = target.get(step.replace("~1", "/").replace("~0", "~"))
     return target
-
-
-def _property_names(schema: object) -> Iterator[str]:
-    if isinstance(schema, dict):
-        yield from _mapping(schema, "properties")
-        schema = list(schema.values())
-    if isinstance(schema, list):
-        for item in schema:
-            yield from _property_names(item)

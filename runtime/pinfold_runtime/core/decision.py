@@ -10,6 +10,7 @@ from msgspec import Struct
 from pinfold_runtime.core.arguments import ArgumentCheck
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.conditions import ConditionError, Conditions
+from pinfold_runtime.core.folders import Rights, grant_name
 from pinfold_runtime.core.paths import Volume
 from pinfold_runtime.core.pin import Listing, Pin
 from pinfold_runtime.core.policy import STRICTNESS, Mode, Policy, Rule
@@ -129,7 +130,13 @@ class Evaluator:
         # 2. Take the loosest matching grant. One that cannot be evaluated does not match.
         grant = None
         misses = []
-        for name, rule in permit.grants:
+        grants = permit.grants
+        if self.policy.servers[permit.target.server].launch.builtin:
+            try:
+                grants = self._folder_grants(permit, args, situation)
+            except ValueError as fault:
+                return Decision("deny", "unmatched", grants[0][0], str(fault))
+        for name, rule in grants:
             outcome, error = self.outcome(rule, permit, args, situation)
             if trace:
                 trace(name, rule, outcome, error)
@@ -173,6 +180,13 @@ class Evaluator:
             return "matched" if condition.holds(args, variables) else "false", ""
         except ConditionError as error:
             return "error", str(error)[:300] or "unknown error"
+
+    def _folder_grants(self, permit: Permit, args: Json, situation: Situation) -> NamedRules:
+        """On `files`, only the `folders` entry that gives the call its rights is a grant."""
+        home = situation.host.get("home")
+        rights = Rights(self.policy.folders, permit.caller, home, self._volume)
+        name = grant_name(rights.check(permit.target.name, args)[0])
+        return ((name, self.policy.grants[name]),)
 
     def _argument_check(self, target: Target, listing: Listing | None) -> ArgumentCheck | None:
         if listing is None:
