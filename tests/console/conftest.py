@@ -1,0 +1,16 @@
+import pytest
+
+from tests.console.scene import Scene, WebhookSink
+from tests.enforcer.conftest import fake, run  # noqa: F401
+from tests.support.stores import postgres, shared_store, store  # noqa: F401
+
+
+@pytest.fixture
+def scene(pinfold, fake, run):  # noqa: F811
+    return Scene(pinfold, fake(), run)
+
+
+@pytest.fixture
+def webhook():
+    with WebhookSink() as sink:
+        yield sink
