@@ -27,6 +27,7 @@ class Call:
     backend: Backend
     catalog: Catalog
     params: Json | None = None  # what to send, where that is not a name and arguments
+    has_left = False  # for its server
     is_lost = False  # it left, and no answer came
     asked_in_task: frozenset[str] = frozenset()
 
@@ -52,10 +53,9 @@ class Call:
         decision = await self.judge()
         if decision.mode == "allow":
             return await self.send(decision)
-        raise await self.refuse(
-            f'Rule "{decision.rule}" needs a person\'s consent, which this host cannot ask for.',
-            decision.rule,
-        )
+        from pinfold_runtime.gate import consent
+
+        return await consent.obtain(self, decision)
 
     async def locate(self) -> None:
         """Find the target and its server, checked against the pin. Raises Refusal."""
@@ -101,7 +101,7 @@ class Call:
             self.request.call, self.request.on_end = self, self._note_outcome
             return await self._exchange()
         except NotRun:
-            pass
+            self.has_left = False
         finally:
             backend.open_calls -= 1
         return await self._send_on_a_new_connection()
@@ -122,6 +122,7 @@ class Call:
         try:
             return await self._exchange()
         except NotRun as error:
+            self.has_left = False
             raise Refusal(unreachable(backend.name, error)) from None
         finally:
             backend.open_calls -= 1

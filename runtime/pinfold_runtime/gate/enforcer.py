@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Coroutine
 from itertools import count
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pinfold_runtime.core.decision import Evaluator
 from pinfold_runtime.core.errors import PinfoldError
@@ -21,15 +21,22 @@ from pinfold_runtime.host.secrets import known_values
 from pinfold_runtime.host.volume import LocalVolume
 from pinfold_runtime.wire.protocol import MAX_MESSAGE_BYTES
 
+if TYPE_CHECKING:
+    from pinfold_runtime.gate.call import Call
+
 log = logging.getLogger("pinfold")
 
 _POLL_SECONDS = 0.2
+_SLOW_SECONDS = 1.0
+_FINISHING_SECONDS = 30
 _UNSEEN = object()
 
 
 class Running(Protocol):
     """A call that is with its server."""
 
+    call: "Call"
+    began: float
     deadline: float
 
     def stop(self, sentence: str) -> None: ...
@@ -56,6 +63,8 @@ class Enforcer:
         self.mask = Mask(())
         self.requests: set[asyncio.Task[None]] = set()  # those that are being answered
         self.running: dict[str, Running] = {}  # by call id
+        self.finishing: set[asyncio.Task[Any]] = set()  # approved calls whose client has left
+        self._oversight: asyncio.Task[None] | None = None
         self.listeners: set[Callable[[], None]] = set()  # told when any of the above has changed
         self._tasks: set[asyncio.Task[Any]] = set()
         self._version = self._stamp = _UNSEEN
@@ -105,8 +114,18 @@ class Enforcer:
         self.mask = Mask(values)
         self.recorder.journal.set_known_secrets(values)
 
+    def slow_calls(self) -> list[Running]:
+        before = self.loop.time() - _SLOW_SECONDS
+        return [call for call in self.running.values() if call.began < before]
+
     async def close(self) -> None:
         self.listeners.clear()
+        for request in self.requests:
+            request.cancel()
+        if self.requests:
+            await asyncio.wait(self.requests)
+        if self.finishing:  # their answers are kept for the agent's next try
+            await asyncio.wait(self.finishing, timeout=_FINISHING_SECONDS)
         for task in self._tasks | self.requests:
             task.cancel()
         while self._tasks or self.requests:
@@ -158,3 +177,7 @@ class Enforcer:
             for call in self.running.values():  # cheaper than a timer for each call
                 if now > call.deadline:
                     call.stop("The call passed its server's `timeout`, and was cancelled.")
+            if self.slow_calls() and (self._oversight is None or self._oversight.done()):
+                from pinfold_runtime.gate.oversight import oversee
+
+                self._oversight = self.spawn(oversee(self))

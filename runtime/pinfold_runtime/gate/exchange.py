@@ -29,7 +29,8 @@ class Exchange:
         self.request = call.request
         self.backend = backend
         self.connection = connection
-        self.deadline = call.enforcer.loop.time() + backend.server.timeout
+        self.began = call.enforcer.loop.time()
+        self.deadline = self.began + backend.server.timeout
         self._stopped_because = ""
         self._was_answered = False
 
@@ -72,7 +73,7 @@ class Exchange:
     async def converse(self, method: str, params: Json) -> Result:
         """Send the request, and again with the answers each time that a modern server asks."""
         connection, meta = self.connection, self._meta()
-        sent = params
+        sent, self.call.has_left = params, True
         for _ in range(_MAX_ROUNDS):
             result = await connection.request(method, sent, self, meta)
             self._was_answered = True

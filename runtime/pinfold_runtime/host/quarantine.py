@@ -83,6 +83,10 @@ class Quarantines:
                 (*key, time.time(), msgspec.json.encode(known | drift), msgspec.json.encode(live)),
             )
         self._record(name, "quarantined", drift.summary(), None)
+        from pinfold_runtime.host.webhook import announce_drift, drift_key
+
+        change = known | drift
+        announce_drift(self._host, name, drift_key(*key, change), change.summary())
         return True
 
     def hold(self, name: str, reason: str = "", by: str | None = None) -> None:
@@ -91,6 +95,9 @@ class Quarantines:
             (name, time.time(), by or account_name(), reason),
         )
         self._record(name, "held", reason, by)
+        from pinfold_runtime.host.webhook import announce_hold
+
+        announce_hold(self._host, name, reason, by or account_name())
 
     def lift(self, name: str, by: str | None = None) -> None:
         """Ends the quarantine and the hold. Check first that live equals pinned."""
@@ -98,6 +105,9 @@ class Quarantines:
         with self._state.transaction():
             self._state.execute("DELETE FROM quarantines WHERE server = ?", (name,))
             self._state.execute("DELETE FROM holds WHERE server = ?", (name,))
+        from pinfold_runtime.host.webhook import forget_drift
+
+        forget_drift(self._host, name)
 
     def _record(self, name: str, event: str, reason: str, by: str | None) -> None:
         entry = Entry(
