@@ -9,6 +9,9 @@ from pinfold_runtime.core.decision import Kind, Target
 from pinfold_runtime.core.policy import STRICTNESS, Policy
 from pinfold_runtime.host.journal.records import Record
 
+# In place of a mode: a rule asked for a person's consent, and the call did not get it.
+NO_CONSENT = "no consent"
+
 _KINDS: dict[str | None, Kind] = {
     "tools/call": "tool",
     "prompts/get": "prompt",
@@ -29,8 +32,10 @@ def policy_calls(records: Iterable[Record], period: Period) -> Iterator[Record]:
         if record.method not in _KINDS or record.decision not in STRICTNESS:
             continue
         if record.decision == "deny" and not cause_of(record):
-            period.left_out += 1
-            continue
+            if not record.rule:
+                period.left_out += 1
+                continue
+            record.decision = NO_CONSENT
         period.calls += 1
         if period.first is None or record.time < period.first:
             period.first = record.time

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pinfold_compiler.traffic.calls import Names, Period, policy_calls
-from pinfold_compiler.traffic.rerun import REDACTED, Judge, Rerun, Verdict
+from pinfold_compiler.traffic.calls import NO_CONSENT, Names, Period, policy_calls
+from pinfold_compiler.traffic.rerun import HOST_FILES, REDACTED, Judge, Rerun, Verdict
 from pinfold_runtime.core.decision import Evaluator, NamedRules, Permit, Target, has_expired
 from pinfold_runtime.core.policy import STRICTNESS, Policy, encode_policy
 from pinfold_runtime.core.values import sha256
@@ -16,6 +16,8 @@ from pinfold_runtime.host.journal.records import Record
 
 _MAX_CACHED = 1 << 16
 _DENIED = Verdict("deny")
+_RANKS = {NO_CONSENT: STRICTNESS["approve"], **{str(m): rank for m, rank in STRICTNESS.items()}}
+_ASKING = ("confirm", "approve")
 
 
 class CallGroup(Struct):
@@ -32,8 +34,7 @@ class CallGroup(Struct):
 
     @property
     def is_wider(self) -> bool:
-        ranks: dict[str, int] = {str(mode): rank for mode, rank in STRICTNESS.items()}
-        return self.proposed in ranks and ranks[self.proposed] < ranks[self.recorded]
+        return self.proposed in _RANKS and _RANKS[self.proposed] < _RANKS[self.recorded]
 
 
 class Replay(Struct):
@@ -63,7 +64,7 @@ def replay(before: Policy | None, after: Policy, records: Iterable[Record], now:
             continue
         if r.redacted and "/name" in r.redacted:
             verdict = Verdict("unknown", depends_on=REDACTED)
-        if verdict.mode == r.decision:
+        if verdict.mode == r.decision or (r.decision == NO_CONSENT and verdict.mode in _ASKING):
             continue
         key = (r.caller, route.target, r.decision, verdict, route.is_as_at_base)
         if (group := groups.get(key)) is None:
@@ -130,12 +131,15 @@ class _Router:
         is_same = old == new and (same_schema or new is None)
         is_from_base = bundle == self._old.digest
         shown = replace(target, name="*") if target.kind == "resource" else target
-        if new and self._has_other_folders(target.server):
-            return _Route(shown, False, Verdict("unknown", depends_on="the changed folders"), None)
+        is_files = bool(new and self._new.policy.servers[target.server].launch.builtin)
+        if is_files and self._old.policy.folders != self._new.policy.folders:
+            is_same = False
         if bundle == self._new.digest or (is_same and is_from_base):
             return _Route(shown, is_same, None, None)
         if new is None or not (grants := self._in_force(new.grants)):
             return _Route(shown, is_same, _DENIED, None)
+        if is_files:
+            return _Route(shown, is_same, Verdict("unknown", depends_on=HOST_FILES), None)
         # What was recorded says how a condition came out only if all else about it is known.
         is_telling = is_from_base and old and old.variables == new.variables
         earlier = old if is_telling and old and self._in_force(old.grants) == old.grants else None
@@ -146,8 +150,3 @@ class _Router:
 
     def _in_force(self, grants: NamedRules) -> NamedRules:
         return tuple(named for named in grants if not has_expired(named[1], self._now))
-
-    def _has_other_folders(self, server: str) -> bool:
-        """The built-in server applies a folder's rights itself, after the decision."""
-        is_builtin = self._new.policy.servers[server].launch.builtin is not None
-        return is_builtin and self._old.policy.folders != self._new.policy.folders

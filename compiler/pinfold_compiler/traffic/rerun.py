@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pinfold_compiler.traffic.calls import cause_of
+from pinfold_compiler.traffic.calls import NO_CONSENT, cause_of
 from pinfold_runtime.core.conditions import Conditions
 from pinfold_runtime.core.decision import (
     Decision,
@@ -34,6 +34,7 @@ HOST_FILES = "the host's files"
 _MAX_UNKNOWNS = 8
 _OPEN_GRANT: NamedRules = (("", Rule(mode="allow")),)
 _READS_HOST = re.compile(r"(?<![.\w])host\b")
+_BEFORE_CONDITIONS = ("arguments", "not-granted")  # causes of a denial
 _PLAIN_KEYWORDS = {"type", "description", "title", "default"}
 
 # For each condition: what came of it, and why that may be wrong.
@@ -120,7 +121,7 @@ class Rerun:
         return is_misfit, tuple(readings)
 
     def _surely_fits(self, record: Record, altered: set[str], is_misfit: bool) -> bool:
-        if self._has_same_schema and cause_of(record) not in ("arguments", "not-granted"):
+        if self._has_same_schema and cause_of(record) not in _BEFORE_CONDITIONS:
             return True
         if is_misfit or "" in altered or self._listing is None:
             return False
@@ -133,8 +134,10 @@ class Rerun:
         by_condition = dict(zip(self._conditions, readings, strict=True))
         known = {when: outcome for when, (outcome, doubt) in by_condition.items() if not doubt}
         doubts = {doubt for _, doubt in readings if doubt}
-        possible = self._possible(known, record)
-        if len({decision.mode for decision in possible}) == 1:
+        possible = [self._decide(self._permit, case) for case in _cases(known, [self._permit])]
+        if not _agree(possible):
+            possible = self._explaining(known, record)
+        if _agree(possible):
             return Verdict(possible[0].mode, possible[0].rule)
         if REDACTED in doubts or self._reading_host:
             return Verdict("unknown", depends_on=REDACTED if REDACTED in doubts else HOST_FILES)
@@ -142,11 +145,12 @@ class Rerun:
         guess = self._decide(self._permit, as_read)
         return Verdict("unknown", guess.rule, HOST_FILES, guess.mode)
 
-    def _possible(self, known: dict[str, Outcome], record: Record) -> list[Decision]:
-        """Of all the values of unknown conditions, those that explain what was recorded."""
+    def _explaining(self, known: dict[str, Outcome], record: Record) -> list[Decision]:
+        """The decisions under those values of unknown conditions that explain what was recorded."""
         earlier = self._earlier
-        if earlier is None or cause_of(record) in ("arguments", "not-granted"):
-            return [self._decide(self._permit, case) for case in _cases(known, [self._permit])]
+        is_telling = cause_of(record) not in _BEFORE_CONDITIONS and record.decision != NO_CONSENT
+        if earlier is None or not is_telling:
+            return []
         return [
             self._decide(self._permit, case)
             for case in _cases(known, [self._permit, earlier])
@@ -166,6 +170,10 @@ class Rerun:
         guardrails = settled(permit.guardrails, ("matched", "error"))
         certain = replace(_unchecked(permit), grants=grants, guardrails=guardrails)
         return self._judge.evaluator.decide(certain, {}, Situation())
+
+
+def _agree(decisions: list[Decision]) -> bool:
+    return len({decision.mode for decision in decisions}) == 1
 
 
 def _cases(known: dict[str, Outcome], permits: list[Permit]) -> Iterator[dict[str, Outcome]]:

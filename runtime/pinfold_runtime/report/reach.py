@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pinfold_runtime.core.callers import Caller, caller_named
 from pinfold_runtime.core.decision import Evaluator, NamedRules, Permit, Target, has_expired
+from pinfold_runtime.core.folders import grant_name
 from pinfold_runtime.core.policy import STRICTNESS, Mode, Policy, Rule
 from pinfold_runtime.core.urls import uri_matches
 
@@ -28,7 +29,7 @@ class Clause(Struct, frozen=True, omit_defaults=True):
     name: str
     mode: Mode
     when: str | None = None
-    scope: str = ""  # set if it covers only part of a resource glob
+    scope: str = ""  # set if it covers only some paths, or part of a resource glob
     expires: int | None = None
     approvers: tuple[str, ...] = ()
     remember: float = 0
@@ -211,6 +212,8 @@ def _clause(role: Role, name: str, rule: Rule, permit: Permit) -> Clause:
     if _READS_TOOL.search(when or ""):
         inputs.append(permit.variables["tool"]["class"])
     scope = _scope(rule, permit.target) if permit.target.kind == "resource" else ""
+    if name.startswith(grant_name("")):
+        scope = f"on the paths of {name}"
     approvers = tuple(sorted(rule.approvers))
     return Clause(
         role, name, rule.mode, when, scope, rule.expires, approvers, rule.remember, tuple(inputs)
