@@ -10,9 +10,9 @@ import msgspec
 
 from pinfold.output import print_table, say
 from pinfold_runtime.core.units import moment
-from pinfold_runtime.core.values import visible
+from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.journal import Record
-from pinfold_runtime.host.journal.query import Connection, Extent
+from pinfold_runtime.host.journal.query import Connection, Extent, Filter
 from pinfold_runtime.host.journal.settings import Settings
 from pinfold_runtime.host.journal.wording import event, subject, summary
 
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from pinfold_runtime.host.journal.checking import Report
     from pinfold_runtime.host.journal.verifying import Verdict
 
+_DECISIONS = ("allow", "confirm", "approve", "deny", "ok", "error", "cancelled", "lost")
 _HEADER = ("NO.", "TIME (UTC)", "EVENT", "WHO", "ABOUT", "DETAILS")
-_HEADING_FIELDS = ("seq", "time", "kind", "decision", "hash", "result", "shortened")
+_SHOWN_APART = ("duration_ms", "seq", "time", "kind", "decision", "hash", "result", "shortened")
 
 
 class RecordTable:
@@ -71,9 +72,19 @@ def print_json_lines(records: Iterable[Record]) -> None:
     sys.stdout.flush()
 
 
-def print_record(record: Record) -> None:
+def print_records(records: Iterable[Record]) -> None:
+    """In full, but for what a record has in common with the one before it."""
+    before: Json = {}
+    for record in records:
+        fields = {k: v for k, v in msgspec.to_builtins(record).items() if k not in _SHOWN_APART}
+        _print_record(record, {k: v for k, v in fields.items() if before.get(k) != v})
+        before = fields
+
+
+def _print_record(record: Record, fields: Json) -> None:
     say(visible(f"Record {record.seq}: {event(record)}, {moment(record.time)}"), bold=True)
-    fields = {k: v for k, v in msgspec.to_builtins(record).items() if k not in _HEADING_FIELDS}
+    if record.duration_ms is not None:
+        fields["duration"] = f"{record.duration_ms:,.1f} ms"
     for place, original in (record.shortened or {}).items():
         fields[f"all of {place}"] = f"{original.size:,} bytes, {original.digest}"
     if result := record.result:
@@ -86,6 +97,15 @@ def print_record(record: Record) -> None:
             text = visible(", ".join(value) if isinstance(value, tuple) else str(value))
         if text:
             say(f"  {visible(name):<13} {text}")
+
+
+def print_no_match(where: Filter) -> None:
+    say("The journal is empty." if where == Filter() else "No record matches.")
+    server, pooled, tool = (where.name or "").partition("__")
+    if pooled:
+        say(f"A tool goes by its own name. Try: --server {server} --tool {tool}")
+    if where.decision and where.decision not in _DECISIONS:
+        say(f"A call's decision or outcome is one of: {', '.join(_DECISIONS)}.")
 
 
 def print_connections(connections: Sequence[Connection]) -> None:

@@ -67,7 +67,7 @@ def list_records(
     elif page and page.older:
         print(f"These are the latest {limit:,}. `--limit 0` gives all.", file=sys.stderr)
     elif page and not page.records and not as_json:
-        say("The journal is empty." if where == Filter() else "No record matches.")
+        screens.print_no_match(where)
 
 
 @app.command(epilog=example("pinfold journal connections --agent release-bot"))
@@ -107,8 +107,7 @@ def show(
     elif isinstance(story, Filter) and story.connection:
         screens.RecordTable(reader.database.shared).print(records)
     else:
-        for record in records:
-            screens.print_record(record)
+        screens.print_records(records)
 
 
 @app.command(

@@ -4,12 +4,13 @@ records are indexed in blocks: a block's row says which values and times occur i
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, structs
 
-from pinfold_runtime.host.journal.records import UNREADABLE, Line
+from pinfold_runtime.host.journal.records import UNREADABLE, Line, Time
 from pinfold_runtime.host.journal.store import SPAN, Chain
 
 BLOCK_RECORDS = 512
@@ -22,7 +23,7 @@ _USUAL = frozenset(["allow", "ok", None])
 class Keys(Struct, gc=False):
     """The fields that records are found by."""
 
-    time: float = 0
+    time: Time = 0
     kind: str | None = None
     caller: str | None = None
     server: str | None = None
@@ -84,12 +85,10 @@ def terms_of(*columns: Sequence[str | None]) -> set[Any]:
     """Each value of the `Keys` columns after `time`, and the pairs that people search by."""
     _, callers, servers, names, decisions, *_ = columns
     terms: set[Any] = set().union(*columns)
-    for caller, server, name, decision in set(zip(callers, servers, names, decisions, strict=True)):
-        pairs = [(caller, server), (caller, name)]
-        if decision not in _USUAL:
-            pairs += (caller, decision), (server, decision), (name, decision)
-        terms.update(pair for pair in pairs if None not in pair)
-    terms.discard(None)
+    terms.update(zip(callers, servers, strict=True), zip(callers, names, strict=True))
+    if any(is_unusual := [decision not in _USUAL for decision in decisions]):
+        for column in (callers, servers, names):
+            terms.update(compress(zip(column, decisions, strict=True), is_unusual))
     return terms
 
 

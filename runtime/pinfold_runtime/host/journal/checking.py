@@ -178,7 +178,7 @@ def _covers(chain: Chain, block: blocks.Block, summary: blocks.Summary) -> bool:
     rows = chain.database.execute(f"{sql} WHERE id = ?", (chain.offset + block.last,))
     try:
         stored = rows[0][0] if rows else b"[]"
-        terms = msgspec.json.decode(stored, type=list[str | tuple[str, str]])
+        terms = msgspec.json.decode(stored, type=list[str | tuple[str | None, str | None] | None])
         in_time = all(block.earliest <= time <= block.latest for time in summary.times)
     except (*UNREADABLE, TypeError):
         return False

@@ -241,12 +241,13 @@ def _ranges(
     indexed = blocks.indexed_through(chain)
     end = next(blocks.blocks(chain, last), None)
     terms = blocks.terms_of(*([getattr(where, field)] for field in _FIELDS))
+    given = [t for t in terms if t is not None and (isinstance(t, str) or None not in t)]
     found = blocks.blocks(
         chain,
         first,
         min(end.last, indexed) if end else indexed,
         backwards,
-        sorted(map(_json, terms), key=len, reverse=True),  # the rarest are likely the longest
+        sorted(map(_json, given), key=len, reverse=True),  # the rarest are likely the longest
         (where.since, where.until),
     )
     ranges, tail = map(attrgetter("first", "last"), found), [(indexed + 1, last)]

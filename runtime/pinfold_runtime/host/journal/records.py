@@ -6,16 +6,17 @@ record's hash followed by this line up to the comma before `"hash"`.
 
 import time
 from hashlib import sha256
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pinfold_runtime.core.values import Json
 
 SEAL_SIZE = len(b',"hash":""}') + 64
 
 Line = tuple[int, bytes]  # a record's number, and the record as it is stored
+Time = Annotated[float, Meta(ge=0, le=2**37)]  # Unix seconds that can be shown as a date
 Encoded: TypeAlias = Any  # JSON in bytes, a memoryview or a msgspec.Raw
 
 
@@ -59,7 +60,7 @@ class Record(Event, kw_only=True, gc=False):
     """An event as the journal keeps it. Marks are JSON pointers, such as `/arguments/body`."""
 
     seq: int = 0
-    time: float = 0
+    time: Time = 0
     account: str = ""
     result: KeptResult | None = None
     redacted: tuple[str, ...] = ()

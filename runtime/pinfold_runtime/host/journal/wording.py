@@ -20,14 +20,18 @@ def summary(record: Record, width: int = 120) -> str:
     """The rule and arguments of a decision, the cost of an outcome, the reason for the rest."""
     parts = [f"[{record.rule}]" if record.rule else ""]
     if record.arguments:
-        parts.append(msgspec.json.encode(record.arguments).decode())
+        parts.append(_cut(_plain(record.arguments), width // 2 if record.reason else width))
     if record.duration_ms is not None:
         parts.append(f"{record.duration_ms:,.1f} ms")
     if record.result is not None:
         parts.append(f"{record.result.size:,} bytes")
     parts.append(record.reason or "")
-    parts += (f"{key}={_plain(value)}" for key, value in (record.detail or {}).items())
-    text = "  ".join(filter(None, parts))
+    detail = record.detail or {}
+    parts += (f"{key}={_plain(value)}" for key, value in detail.items() if value is not None)
+    return _cut("  ".join(filter(None, parts)), width)
+
+
+def _cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
