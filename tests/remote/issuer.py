@@ -96,9 +96,15 @@ class Issuer:
     def _save_token(self, token, request):
         token["expires_in"] = self.lifetime
         issued = Issued(
-            request.client.client_id, token.get("scope", ""), request.user, request.form.get("resource")
+            request.client.client_id,
+            token.get("scope", ""),
+            request.user,
+            request.form.get("resource"),
         )
-        issued.access_token, issued.refresh_token = token["access_token"], token.get("refresh_token")
+        issued.access_token, issued.refresh_token = (
+            token["access_token"],
+            token.get("refresh_token"),
+        )
         issued.expires_at = time.time() + 3600
         self.tokens.append(issued)
 
@@ -120,7 +126,9 @@ class Issuer:
                 return issuer.codes.get(code)
 
             def delete_authorization_code(self, issued):
-                issuer.codes = {c: other for c, other in issuer.codes.items() if other is not issued}
+                issuer.codes = {
+                    c: other for c, other in issuer.codes.items() if other is not issued
+                }
 
             def authenticate_user(self, issued):
                 return issued.user
@@ -159,13 +167,15 @@ class Issuer:
             CLIENT_AUTH_METHODS = AUTH_METHODS
 
             def query_token(self, token, hint):
-                return next((t for t in issuer.tokens if token in (t.access_token, t.refresh_token)), None)
+                return next(
+                    (t for t in issuer.tokens if token in (t.access_token, t.refresh_token)), None
+                )
 
             def revoke_token(self, issued, request):
                 issuer.tokens.remove(issued)
 
         server = AuthorizationServer(app, self.clients.get, self._save_token)
-        server.register_grant(Code, [CodeChallenge(required=True)])
+        server.register_grant(Code, [CodeChallenge()])
         server.register_grant(Refresh)
         server.register_grant(Machine)
         server.register_endpoint(Registration)

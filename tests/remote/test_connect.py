@@ -57,8 +57,13 @@ def test_piped_requests_are_answered_in_full_or_told_why_not(pinfold, fake, serv
     url = f"{serve().url}/mcp"
     pinfold("secret", "set", "mine", input="the-key")
     output = pinfold("connect", url, "--secret", "mine", input=PIPED).stdout
-    assert [(m["id"], "result" in m) for m in map(json.loads, output.splitlines())] == [(1, True), (2, True)]
+    assert [(m["id"], "result" in m) for m in map(json.loads, output.splitlines())] == [
+        (1, True),
+        (2, True),
+    ]
     refused = pinfold("connect", url, input=PIPED, env={"PINFOLD_AGENT_KEY": "wrong"})
-    assert "does not accept the key" in json.loads(refused.stdout.splitlines()[0])["error"]["message"]
+    assert (
+        "does not accept the key" in json.loads(refused.stdout.splitlines()[0])["error"]["message"]
+    )
     assert "PINFOLD_AGENT_KEY" in pinfold("connect", url, exits=2).stderr
     assert "unencrypted" in pinfold("connect", "http://mcp.example.com/mcp", exits=2).stderr

@@ -57,7 +57,9 @@ class Browser:
     """Follows the redirect back to the callback, from a thread as the loop must answer."""
 
     def visit(self, url, server_origin, callback):
-        asyncio.get_running_loop().run_in_executor(None, lambda: httpx.get(url, follow_redirects=True))
+        asyncio.get_running_loop().run_in_executor(
+            None, lambda: httpx.get(url, follow_redirects=True)
+        )
 
 
 def endpoint(host, server, agent=None, **oauth):
@@ -87,7 +89,8 @@ def start_auth(pinfold, stack, *options):
     stack.callback(process.kill)
     said = ""
     while "Paste" not in said:
-        assert (line := process.stderr.readline()), said
+        line = process.stderr.readline()
+        assert line, said
         said += line
     return process, said, re.search(r"http\S+authorization\?\S+", said)[0]
 
@@ -177,7 +180,9 @@ def test_a_token_is_renewed_before_it_expires(store, tmp_path, protected, issuer
     assert known_values(where.host).count(issuer.tokens[-1].refresh_token) == 1
 
 
-def test_two_enforcers_with_one_rotating_token_refresh_exactly_once(pinfold, host, protected, issuer, run):
+def test_two_enforcers_with_one_rotating_token_refresh_exactly_once(
+    pinfold, host, protected, issuer, run
+):
     signed_in(endpoint(host, protected))
     deploy(pinfold, {"s": {"url": protected.url}})
     clients = [run(), run()]
@@ -193,7 +198,9 @@ def test_two_enforcers_with_one_rotating_token_refresh_exactly_once(pinfold, hos
     assert len(protected.sessions) == sessions
 
 
-def test_an_expired_sign_in_is_no_drift_and_signing_in_mends_it(pinfold, host, protected, issuer, run):
+def test_an_expired_sign_in_is_no_drift_and_signing_in_mends_it(
+    pinfold, host, protected, issuer, run
+):
     where = endpoint(host, protected)
     signed_in(where)
     deploy(pinfold, {"s": {"url": protected.url}})
@@ -225,9 +232,15 @@ def test_a_missing_scope_is_named(host, protected):
         user_behind(protected, endpoint(host, protected))
 
 
-def test_client_credentials_need_no_person_and_stay_with_their_issuer(host, protected, issuer, stack):
+def test_client_credentials_need_no_person_and_stay_with_their_issuer(
+    host, protected, issuer, stack
+):
     issuer.clients["machine"] = Client("machine", CLIENT_SECRET)
-    machine = {"grant": "client_credentials", "client_id": "machine", "client_secret": "${secret:c}"}
+    machine = {
+        "grant": "client_credentials",
+        "client_id": "machine",
+        "client_secret": "${secret:c}",
+    }
     set_secret(host, "c", "a wrong one")
     with pytest.raises(NeedsSignIn, match="invalid_client"):
         user_behind(protected, endpoint(host, protected, **machine))

@@ -72,7 +72,10 @@ def shared(tmp_path_factory):
     ],
 )
 def test_which_tokens_are_accepted(shared, changes, status):
-    assert shared.agent(shared.provider.token(**changes), greet=False).initialize().status_code == status
+    assert (
+        shared.agent(shared.provider.token(**changes), greet=False).initialize().status_code
+        == status
+    )
 
 
 def test_each_subject_is_a_caller_of_its_own_even_with_an_agents_name(shared):

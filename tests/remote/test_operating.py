@@ -27,7 +27,8 @@ def test_agents_share_no_process_and_idle_ones_are_stopped(server, serve):
     agents = [serving.agent(key) for key in ("key", "other-key")]
     for each in agents:
         each.call("act")
-    assert len(pids := server.pids()) == 2
+    pids = server.pids()
+    assert len(pids) == 2
     eventually(lambda: not any(map(psutil.pid_exists, pids)))
     assert "isError" not in agents[0].call("act")["result"]
 
@@ -62,6 +63,7 @@ def test_calls_and_connections_are_bounded_for_each_agent(server, serve):
     assert bot.notify("notifications/cancelled", requestId="slow-1").status_code == 202
     assert bot.post([bot.calling("act"), bot.calling("act")]).status_code == 429
     assert bot.post(bot.calling("act")).status_code == 200
+    bot.notify("notifications/cancelled", requestId="slow-2")
     statuses = [serving.agent("other-key", greet=False).initialize().status_code for _ in range(4)]
     assert statuses == [200, 200, 200, 429]
 
@@ -98,8 +100,11 @@ def test_health_readiness_metrics_and_json_logs(pinfold, fake, serve):
         bot.call(name, **arguments)
     assert bot.initialize(authorization="Bearer not-to-be-logged").status_code == 401
     assert serving.get("/metrics", host="rebound.example").status_code == 403
-    families = text_string_to_metric_families(serving.get("/metrics", host="10.0.0.7").text)
-    readings = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+    def readings():
+        families = text_string_to_metric_families(serving.get("/metrics", host="10.0.0.7").text)
+        return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
     expected = {
         ("pinfold_decisions_total", "allow"): 2,
         ("pinfold_decisions_total", "deny"): 1,
@@ -110,7 +115,7 @@ def test_health_readiness_metrics_and_json_logs(pinfold, fake, serve):
         ("pinfold_server_connections",): 1,
         ("pinfold_ready",): 1,
     }
-    assert {name: readings[name] for name in expected} == expected
+    eventually(lambda: readings().items() >= expected.items())
 
     lines = [json.loads(line) for line in serving.log.splitlines()]
     assert [line["level"] for line in lines if line.get("status") == 401] == ["warning"]

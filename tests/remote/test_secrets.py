@@ -26,7 +26,9 @@ def test_set_list_and_remove_never_show_or_store_the_value(pinfold):
     outputs = [pinfold("secret", "set", "t", input=VALUE + "\n").output]
     outputs += [pinfold("secret", "list").output]
     assert [s["name"] for s in pinfold.json("secret", "list")] == ["t"]
-    assert not any(VALUE.encode() in p.read_bytes() for p in pinfold.state.rglob("*") if p.is_file())
+    assert not any(
+        VALUE.encode() in p.read_bytes() for p in pinfold.state.rglob("*") if p.is_file()
+    )
     assert (pinfold.state / "secrets.key").stat().st_mode & 0o077 == 0
     outputs += [pinfold("secret", "set", "t", VALUE, exits=2).output]
     outputs += [pinfold("secret", "set", f"t={VALUE}", exits=2).output]
@@ -60,7 +62,9 @@ def test_every_text_is_filled_once_and_shell_syntax_is_left(host, monkeypatch):
     secrets.set_secret(host, "t", "${env:REGION}")
     monkeypatch.setenv("REGION", "eu")
     args = ("${env:REGION}", "${HOME} ${env:-x}", "${secret:t}")
-    filled = fill(Launch(command="${host:home}/x", args=args, roots=("/${env:REGION}",)), host, None)
+    filled = fill(
+        Launch(command="${host:home}/x", args=args, roots=("/${env:REGION}",)), host, None
+    )
     assert filled.command == f"{account_home()}/x"
     assert filled.args == ("eu", "${HOME} ${env:-x}", "${env:REGION}")
     assert filled.roots == ("/eu",)

@@ -18,7 +18,11 @@ from tests.support.fake_server import FakeServer, tool
 from tests.support.serving import LEGACY, Agent, Serve, agent, messages_in
 
 BOTH = pytest.mark.parametrize("version", [LEGACY, MODERN])
-AGENTS = {"bot": agent("key", "spare"), "other": agent("other-key"), "idle": agent("idle-key", audiences=())}
+AGENTS = {
+    "bot": agent("key", "spare"),
+    "other": agent("other-key"),
+    "idle": agent("idle-key", audiences=()),
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +33,14 @@ def shared(tmp_path_factory):
     routed = tool("routed", region="string")
     routed["inputSchema"]["properties"]["region"]["x-mcp-header"] = "Region"
     fake = FakeServer(folder / "s", tools=[tool("act"), tool("erase", "destructive"), routed])
-    servers = {"s": {**fake.entry, "client_features": ["elicitation"]}, "t": FakeServer(folder / "t").entry}
+    servers = {
+        "s": {**fake.entry, "client_features": ["elicitation"]},
+        "t": FakeServer(folder / "t").entry,
+    }
     deploy(pinfold, servers, agents=AGENTS, workflows={"job": {"agent": "bot", "servers": ["t"]}})
-    with Serve(pinfold, "--behind-proxy", "https://mcp.example.com", "--max-message", "1MB") as serve:
+    with Serve(
+        pinfold, "--behind-proxy", "https://mcp.example.com", "--max-message", "1MB"
+    ) as serve:
         serve.fake, serve.pinfold = fake, pinfold
         yield serve
 
@@ -109,7 +118,9 @@ def test_statuses_of_the_modern_generation(shared):
         bot.post(bare),
         bot.post(bot.calling("unknown")),
         bot.http.get(bot.url, headers=bot.headers),
-        bot.http.post(bot.url, headers={**bot.headers, "content-type": "application/json"}, content="{"),
+        bot.http.post(
+            bot.url, headers={**bot.headers, "content-type": "application/json"}, content="{"
+        ),
     ]
     assert [(r.status_code, r.json()["error"]["code"]) for r in responses] == [
         (404, -32601),
@@ -148,7 +159,9 @@ def test_a_server_that_is_not_granted_looks_like_none(shared, version):
 @BOTH
 def test_clients_with_one_request_id_never_get_each_others_results(shared, version):
     clients = [shared.agent(key, "/mcp/t", version=version) for key in ("key", "key", "other-key")]
-    calls = [c.start(c.calling("act", id=1, sleep=0.3 - n / 10, n=n)) for n, c in enumerate(clients)]
+    calls = [
+        c.start(c.calling("act", id=1, sleep=0.3 - n / 10, n=n)) for n, c in enumerate(clients)
+    ]
     results = [json.loads(text_of(call.wait_for_end().messages[0])) for call in calls]
     assert [result["arguments"]["n"] for result in results] == [0, 1, 2]
 
@@ -159,7 +172,9 @@ def test_progress_comes_on_the_calls_own_stream(shared, version):
     call = bot.calling("act", progress=2)
     call["params"].setdefault("_meta", {})["progressToken"] = "mine"
     *notices, answer = messages_in(bot.post(call))
-    assert [n["params"] for n in notices] == [{"progressToken": "mine", "progress": n} for n in (1, 2)]
+    assert [n["params"] for n in notices] == [
+        {"progressToken": "mine", "progress": n} for n in (1, 2)
+    ]
     assert answer["id"] == call["id"]
     assert bot.post(call, {"accept": "application/json"}).json()["id"] == call["id"]
 
@@ -175,7 +190,10 @@ def test_a_question_reaches_the_legacy_client_whose_call_caused_it(shared):
 
 @BOTH
 def test_cancelling_reaches_the_server(shared, version):
-    bot, cancelled = shared.agent("key", version=version), len(shared.fake.received("notifications/cancelled"))
+    bot, cancelled = (
+        shared.agent("key", version=version),
+        len(shared.fake.received("notifications/cancelled")),
+    )
     call = bot.calling("act", sleep=100, progress=1)
     call["params"].setdefault("_meta", {})["progressToken"] = 1
     bot.post(call, stream=True).close()
@@ -198,7 +216,11 @@ def test_the_query_narrows_to_a_workflow_or_a_dry_run(shared, version):
     rehearsal = shared.agent("key", "/mcp/s?dry-run=true", version=version)
     assert "dry run" in text_of(rehearsal.call("erase"))
     assert "isError" not in rehearsal.call("act")["result"]
-    for key, query, status in [("key", "dryrun=1", 400), ("key", "dry-run=yes!", 400), ("other-key", "workflow=job", 404)]:
+    for key, query, status in [
+        ("key", "dryrun=1", 400),
+        ("key", "dry-run=yes!", 400),
+        ("other-key", "workflow=job", 404),
+    ]:
         assert shared.agent(key, f"/mcp?{query}", greet=False).initialize().status_code == status
 
 
@@ -208,7 +230,9 @@ def test_a_body_over_the_limit_is_refused(shared, is_chunked):
     for size, status in [(1_100_000, 413), (900_000, 200)]:
         body = json.dumps(bot.calling("act", text="x" * size)).encode()
         headers = {**bot.headers, "content-type": "application/json"}
-        response = bot.http.post(bot.url, headers=headers, content=iter([body]) if is_chunked else body)
+        response = bot.http.post(
+            bot.url, headers=headers, content=iter([body]) if is_chunked else body
+        )
         assert response.status_code == status
 
 
@@ -234,7 +258,11 @@ def test_confirm_over_http_is_not_left_to_a_bot(pinfold, fake, serve):
     deploy(pinfold, {"s": server.entry}, agents=AGENTS, grants={"g": grant("s", "confirm")})
     bot = serve().agent("key", capabilities={"elicitation": {}})
     call = bot.start(bot.calling("act"))
-    eventually(lambda: call.has_ended or pinfold.json("approvals", "list"))
+    eventually(
+        lambda: (
+            call.has_ended or '"id"' in pinfold("approvals", "list", "--json", exits=None).stdout
+        )
+    )
     assert not [m for m in call.messages if m.get("method") == "elicitation/create"]
     assert server.received() == []
 
@@ -248,7 +276,9 @@ def test_another_address_needs_tls_or_a_proxy(pinfold, shared):
     ]:
         assert said in pinfold("serve", *options, exits=2).stderr
     assert "already in use" in pinfold("serve", "--listen", shared.address, exits=1).stderr
-    assert "none.pem" in pinfold("serve", "--tls-cert", "none.pem", "--tls-key", "k", exits=1).stderr
+    assert (
+        "none.pem" in pinfold("serve", "--tls-cert", "none.pem", "--tls-key", "k", exits=1).stderr
+    )
 
 
 def test_tls_answers_to_the_names_of_its_certificate(pinfold, fake, serve):
@@ -256,7 +286,9 @@ def test_tls_answers_to_the_names_of_its_certificate(pinfold, fake, serve):
     authority, trust = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(trust)
     pem = pinfold.cwd / "both.pem"
-    authority.issue_cert("127.0.0.1", "*.example.com").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.issue_cert("127.0.0.1", "*.example.com").private_key_and_cert_chain_pem.write_to_path(
+        pem
+    )
     server = serve("--tls-cert", pem, "--tls-key", pem)
     bot = Agent(f"{server.url}/mcp/s", "key", verify=trust)
     assert len(text_of(bot.call("act", size=3_000_000))) == 3_000_000

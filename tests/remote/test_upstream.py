@@ -31,7 +31,9 @@ def called(host, url, times=1):
     """Each call's text, or its error."""
 
     async def call_all():
-        connection = await connect(Endpoint("s", Launch(url=url), host, max_message_bytes=9999), LEGACY)
+        connection = await connect(
+            Endpoint("s", Launch(url=url), host, max_message_bytes=9999), LEGACY
+        )
         outcomes = []
         for _ in range(times):
             try:
@@ -58,7 +60,9 @@ class Progress:
         self.heard.set()
 
 
-@pytest.mark.parametrize(("transport", "version"), [("http", MODERN), ("http", LEGACY), ("sse", LEGACY)])
+@pytest.mark.parametrize(
+    ("transport", "version"), [("http", MODERN), ("http", LEGACY), ("sse", LEGACY)]
+)
 def test_the_official_sdk_with_headers_progress_and_cancellation(host, transport, version):
     happened = []
     sdk = sdk_server(happened)
@@ -70,7 +74,10 @@ def test_the_official_sdk_with_headers_progress_and_cancellation(host, transport
         connection = await connect(endpoint, version)
         connection.tools = live.listing.tools
         params = {"name": "where", "arguments": {"region": " Zürich\n"}}
-        assert field(await connection.request("tools/call", params), "content")[0]["text"] == " Zürich\n"
+        assert (
+            field(await connection.request("tools/call", params), "content")[0]["text"]
+            == " Zürich\n"
+        )
         progress = Progress()
         waiting = connection.request("tools/call", {"name": "wait"}, progress, {"progressToken": 0})
         task = asyncio.create_task(waiting)
@@ -79,7 +86,9 @@ def test_the_official_sdk_with_headers_progress_and_cancellation(host, transport
         await asyncio.to_thread(eventually, lambda: happened)
         await connection.close()
 
-    with on_uvicorn(lambda _: sdk.sse_app() if transport == "sse" else sdk.streamable_http_app()) as url:
+    with on_uvicorn(
+        lambda _: sdk.sse_app() if transport == "sse" else sdk.streamable_http_app()
+    ) as url:
         asyncio.run(converse(url + ("/sse" if transport == "sse" else "/mcp")))
 
 
@@ -97,7 +106,10 @@ def test_a_real_server_is_pinned_called_and_survives_a_restart(pinfold, run, sta
         return process
 
     first = start()
-    entry = {"url": f"http://127.0.0.1:{port}{path}", "transport": "sse" if mode == "sse" else "http"}
+    entry = {
+        "url": f"http://127.0.0.1:{port}{path}",
+        "transport": "sse" if mode == "sse" else "http",
+    }
     deploy(pinfold, {"s": entry})
     pinfold("pin", "--check")
     client = run(version=MODERN)
@@ -167,8 +179,18 @@ def test_a_redirect_within_the_origin_is_followed_once(host, scripted):
         (lambda http, seen: http.reply(200, b"{}"), "no answer"),
         (lambda http, seen: http.reply(200, b":\n\n", EVENTS), "without an answer"),
         (lambda http, seen: http.reply(200, answer_to(seen, "x" * 10_000)), "over the limit"),
-        (lambda http, seen: http.reply(200, b"data: %b\n\n" % answer_to(seen, "x" * 10_000), EVENTS), "over the limit"),
-        (lambda http, seen: http.reply(422, {"jsonrpc": "2.0", "id": "?", "error": {"code": 1, "message": "its words"}}), "its words"),
+        (
+            lambda http, seen: http.reply(
+                200, b"data: %b\n\n" % answer_to(seen, "x" * 10_000), EVENTS
+            ),
+            "over the limit",
+        ),
+        (
+            lambda http, seen: http.reply(
+                422, {"jsonrpc": "2.0", "id": "?", "error": {"code": 1, "message": "its words"}}
+            ),
+            "its words",
+        ),
     ],
 )
 def test_a_bad_reply_fails_one_call_and_it_is_not_sent_again(host, scripted, misbehave, said):
@@ -219,7 +241,10 @@ def test_the_servers_timeout_cancels_the_call(pinfold, scripted, run):
 def test_a_refused_credential_is_a_need_to_sign_in(host, scripted):
     scripted.script = lambda http, seen: http.reply(401)
     set_secret(host, "t", "expired")
-    for headers, advice in [({}, "pinfold auth s"), ({"Authorization": "${secret:t}"}, "secret set t")]:
+    for headers, advice in [
+        ({}, "pinfold auth s"),
+        ({"Authorization": "${secret:t}"}, "secret set t"),
+    ]:
         with pytest.raises(NeedsSignIn) as raised:
             listed(host, scripted.url, headers=headers)
         assert advice in raised.value.help

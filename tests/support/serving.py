@@ -93,7 +93,10 @@ class Agent:
     def message(self, method, params=None, id=None):
         params = dict(params or {})
         if self.version == MODERN:
-            ours = {META + "protocolVersion": MODERN, META + "clientCapabilities": self.capabilities}
+            ours = {
+                META + "protocolVersion": MODERN,
+                META + "clientCapabilities": self.capabilities,
+            }
             params["_meta"] = {**ours, **params.get("_meta", {})}
         return {"jsonrpc": "2.0", "id": id or next(self._ids), "method": method, "params": params}
 

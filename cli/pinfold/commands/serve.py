@@ -1,10 +1,10 @@
 """`pinfold serve`: the enforcer, on HTTP."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from pinfold.listening import BehindProxy, Listen, TlsCert, TlsKey
 from pinfold.options import example, new_command
 
 app = new_command()
@@ -17,17 +17,10 @@ app = new_command()
     )
 )
 def serve(
-    listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Beyond loopback, it needs TLS or a proxy.")
-    ] = "127.0.0.1:8787",
-    tls_cert: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A PEM certificate chain.")
-    ] = None,
-    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its PEM key.")] = None,
-    behind_proxy: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="The public URL of the proxy that does TLS. Repeatable."),
-    ] = None,
+    listen: Listen = "127.0.0.1:8787",
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    behind_proxy: BehindProxy = None,
     max_message: Annotated[
         str, typer.Option(metavar="SIZE", help="A larger message is refused.")
     ] = "32MiB",

@@ -3,16 +3,17 @@
 They name no agent, server or tool, since the endpoint takes no key.
 """
 
-import asyncio
+import contextlib
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from pinfold_runtime.front.http.visitor import Visitor
 from pinfold_runtime.gate.enforcer import Enforcer
-from pinfold_runtime.gate.recorder import Recorder
+from pinfold_runtime.host.database import StoreError
+from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.journal import Entry, Journal
 
 if TYPE_CHECKING:
@@ -23,21 +24,18 @@ CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS_MS = (1, 5, 25, 100, 250, 1000, 2500, 10_000, 60_000, 600_000)
 
 
-class CountingRecorder(Recorder):
-    def __init__(self, journal: Journal) -> None:
-        super().__init__(journal)
+class CountingJournal(Journal):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
         self.decisions = Counter(dict.fromkeys(("allow", "confirm", "approve", "deny"), 0))
         self.outcomes = Counter(dict.fromkeys(("ok", "error", "cancelled", "lost"), 0))
         self.durations = [0] * (len(_BUCKETS_MS) + 1)
         self.total_ms = 0.0
 
-    def record(self, entry: Entry) -> asyncio.Future[None]:
-        self._count(entry)
-        return super().record(entry)
-
-    def note(self, entry: Entry) -> None:
-        self._count(entry)
-        super().note(entry)
+    def append(self, entries: Sequence[Entry]) -> None:
+        super().append(entries)
+        for entry in entries:
+            self._count(entry)
 
     def _count(self, entry: Entry) -> None:
         if entry.kind == "decision":
@@ -53,7 +51,9 @@ class Metrics:
     def __init__(self, enforcer: Enforcer, visitors: Collection[Visitor]) -> None:
         self.statuses: Counter[int] = Counter()
         self._enforcer, self._visitors = enforcer, visitors
-        enforcer.recorder = self._calls = CountingRecorder(enforcer.recorder.journal)
+        enforcer.recorder.journal = self._calls = CountingJournal(enforcer.host)
+        with contextlib.suppress(StoreError):  # then they are read when the store is back
+            enforcer.read_secrets()
 
     def render(self) -> bytes:
         from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import logging
 import signal
 import socket
@@ -12,11 +13,13 @@ from collections.abc import Iterator
 
 import uvicorn
 
+from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.front.http.app import App
 from pinfold_runtime.front.http.connection import Connection
 from pinfold_runtime.front.http.settings import Settings
 from pinfold_runtime.gate.enforcer import Enforcer
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.webhook import announce_expiry
 
 log = logging.getLogger("pinfold")
 
@@ -31,7 +34,7 @@ async def serve(host: Host, settings: Settings) -> None:
     with settings.bind() as listener:
         enforcer = Enforcer(host, networked=True, max_message_bytes=settings.limits.message_bytes)
         try:
-            server = _Server(App(enforcer, settings), tls)
+            server = _Server(App(enforcer, settings), host, tls)
             gc.freeze()  # what has loaded stays, so the collector need not walk it during calls
             await server.serve([listener])
         finally:
@@ -39,7 +42,7 @@ async def serve(host: Host, settings: Settings) -> None:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: App, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, app: App, host: Host, tls: ssl.SSLContext | None) -> None:
         config = uvicorn.Config(
             app,
             http=Connection,
@@ -56,7 +59,7 @@ class _Server(uvicorn.Server):
         config.load()
         config.ssl = tls
         super().__init__(config)
-        self._app = app
+        self._app, self._host = app, host
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -90,7 +93,10 @@ class _Server(uvicorn.Server):
         yield
 
     async def _tick(self) -> None:
-        while True:
+        for second in itertools.count():
+            if second % 60 == 0:
+                with contextlib.suppress(PinfoldError):
+                    announce_expiry(self._host)
             await asyncio.sleep(1)
             self._app.tick()
             for connection in list(self.server_state.connections):
