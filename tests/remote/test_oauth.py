@@ -16,7 +16,7 @@ from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.secrets import known_values, set_secret
 from pinfold_runtime.host.sign_ins import lacks_sign_in
 from pinfold_runtime.upstream.listing import snapshot
-from pinfold_runtime.upstream.sign_in import sign_in
+from pinfold_runtime.upstream.sign_in import offers_sign_in, sign_in
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, UpstreamError
 from tests.remote.issuer import Client, Issuer
 from tests.support.cli import PINFOLD
@@ -141,6 +141,12 @@ def test_an_issuer_that_registers_nobody_names_the_redirect_to_register(host, pr
     with pytest.raises(UpstreamError, match="does not register") as raised:
         signed_in(endpoint(host, protected))
     assert f"/{issuer_hash(issuer.url)}/callback" in raised.value.help
+
+
+def test_a_server_that_offers_sign_in_is_told_from_one_that_wants_a_key(host, protected):
+    assert asyncio.run(offers_sign_in(endpoint(host, protected)))
+    protected.script = lambda http, seen: http.reply(401)
+    assert not asyncio.run(offers_sign_in(endpoint(host, protected)))
 
 
 def test_a_busy_callback_port_is_named(host, protected):

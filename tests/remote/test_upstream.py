@@ -1,6 +1,5 @@
 import asyncio
 import json
-import socket
 import ssl
 import subprocess
 
@@ -13,6 +12,7 @@ from pinfold_runtime.upstream.handshake import connect
 from pinfold_runtime.upstream.listing import snapshot
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, UpstreamError
 from pinfold_runtime.wire.messages import RpcError, field
+from tests.remote.conformance import is_listening
 from tests.remote.servers import Scripted, on_uvicorn, sdk_server
 from tests.support import servers
 from tests.support.client import MODERN, eventually, text_of
@@ -119,11 +119,6 @@ def test_a_real_server_is_pinned_called_and_survives_a_restart(pinfold, run, sta
     assert client.call("echo", message="lost")["result"]["isError"]
     start()
     eventually(lambda: text_of(client.call("echo", message="two")) == "Echo: two")
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_unknown_fields_are_kept_and_the_session_is_ended(host, scripted):

@@ -1,7 +1,6 @@
 """`pinfold auth`: OAuth sign-ins to remote servers."""
 
 import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 import typer
 
 from pinfold.options import AsJson, Policies, example, new_command
-from pinfold.output import moment, print_json, print_table, say, styled
+from pinfold.output import moment, print_json, print_table, say
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.policy import Launch
@@ -55,6 +54,7 @@ def auth(
     launch = _launch(name, policies, is_optional=sign_out)
     endpoint = Endpoint(name, launch, Host(), Caller(agent, ()) if agent else None)
 
+    from pinfold.signing_in import Terminal
     from pinfold_runtime.upstream import sign_in
 
     whose = f" for {agent}" if agent else ""
@@ -64,7 +64,7 @@ def auth(
         outcome = "revoked the tokens" if revoked else "did not confirm that it revoked the tokens"
         summary = f"Signed out of {name}{whose}. The issuer {outcome}."
     else:
-        tokens = asyncio.run(sign_in.sign_in(endpoint, _Terminal(name, not no_browser)))
+        tokens = asyncio.run(sign_in.sign_in(endpoint, Terminal(name, not no_browser)))
         issuer = tokens.authorization_server.issuer
         report |= {"issuer": issuer, "scopes": tokens.scopes}
         scopes = f", with the scopes {' '.join(tokens.scopes)}" if tokens.scopes else ""
@@ -73,42 +73,6 @@ def auth(
         print_json(report)
     else:
         say(summary, "green")
-
-
-class _Terminal:
-    def __init__(self, server: str, opens_browser: bool) -> None:
-        self._server, self._opens_browser = server, opens_browser
-
-    def visit(self, url: str, server_origin: str, callback: str) -> None:
-        from pinfold_runtime.host.placeholders import origin_of
-
-        page, home = urlsplit(origin_of(url)).netloc, urlsplit(server_origin).netloc
-        self._tell(f"Sign in to {self._server} at {page}.")
-        if page != home:
-            self._tell(f"That differs from the server's host, {home}. Go on only if you know it.")
-        self._tell(f"\n  {url}\n")
-        self._tell(
-            f"If the browser runs on another machine, it will fail to load {callback}/...\n"
-            "Paste that page's address here."
-        )
-        if self._opens_browser:
-            _open_browser(url)
-
-    def pasted_something_else(self) -> None:
-        self._tell("That is not the address that this sign-in led to. Paste all of it.")
-
-    def _tell(self, text: str) -> None:
-        typer.echo(styled(text), file=sys.stderr)
-
-
-def _open_browser(url: str) -> None:
-    import os
-    import threading
-    import webbrowser
-
-    # With no display, Python would start a text browser in this terminal.
-    if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
 def _launch(name: str, policies: Path | None, is_optional: bool) -> Launch:

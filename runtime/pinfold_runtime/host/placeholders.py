@@ -28,7 +28,7 @@ class MissingValue(PinfoldError):
 def fill(launch: Launch, host: Host, agent: str | None) -> Launch:
     """The launch with its values. Each secret in it is bound to the server's origin."""
     filler = _Filler(host, agent)
-    filled = _map_texts(launch, filler.fill)
+    filled = map_texts(launch, filler.fill)
     filler.check_complete()
     filler.bind_to(launch.url)
     return filled
@@ -51,7 +51,7 @@ def secret_names(launch: Launch) -> list[str]:
         names.update(name for kind, name in PLACEHOLDER.findall(text) if kind == "secret")
         return text
 
-    _map_texts(launch, collect)
+    map_texts(launch, collect)
     return sorted(names)
 
 
@@ -68,7 +68,7 @@ def origin_of(url: str) -> str:
     return f"{scheme}://{name}" + ("" if port in (None, _DEFAULT_PORTS[scheme]) else f":{port}")
 
 
-def _map_texts(launch: Launch, change: Callable[[str], str]) -> Launch:
+def map_texts(launch: Launch, change: Callable[[str], str]) -> Launch:
     def optional(text: str | None) -> str | None:
         return text and change(text)
 

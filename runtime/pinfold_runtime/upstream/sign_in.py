@@ -78,6 +78,17 @@ async def sign_out(endpoint: Endpoint) -> bool:
     return False
 
 
+async def offers_sign_in(endpoint: Endpoint) -> bool:
+    """Whether the server publishes an authorization server, and so wants no fixed key."""
+    try:
+        url = _prepare(endpoint)[0].url or ""
+        found = await oauth.OAuthSteps().discover(oauth.StepContext(server_url=url))
+    except (PinfoldError, oauth.OAuthError, ValueError):
+        return False
+    # Published metadata has fields that the library's guess at an older server lacks.
+    return bool(found.authorization_server.model_extra)
+
+
 def _prepare(endpoint: Endpoint) -> tuple[Launch, Slot]:
     name, launch = endpoint.name, endpoint.launch
     if launch.is_local:
