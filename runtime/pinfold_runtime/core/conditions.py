@@ -14,6 +14,7 @@ MAX_CONDITION_CHARS = 10_000
 
 _ARGS = re.compile(r"\bargs\b(?:\.([A-Za-z_]\w*+)(?!\s*[(/]))?")
 _NOW = re.compile(r"\bnow\b")
+_OTHER_VARIABLES = re.compile(r"\b(?:agent|tool|host|now)\b")
 _STATUS_PREFIX = re.compile(r"^[A-Z_]+: ")
 
 
@@ -34,6 +35,7 @@ class Condition:
                 self._timed = environment.compile(timed, disable_check=True)
         except RuntimeError as error:
             raise ConditionError(_STATUS_PREFIX.sub("", str(error))) from None
+        self.reads_more_than_args = bool(_OTHER_VARIABLES.search(source))
         names = set(_ARGS.findall(source))
         # An argument that the condition never names cannot make it fail, or slow it.
         self.argument_names = None if "" in names else names
@@ -44,8 +46,8 @@ class Condition:
 
     def holds(self, args: Json, variables: Mapping[str, Any]) -> bool:
         """`now`, if it is among the variables, is in whole Unix seconds."""
-        if self.argument_names is not None:
-            args = {name: args[name] for name in self.argument_names if name in args}
+        if (names := self.argument_names) is not None and not names.issuperset(args):
+            args = {name: args[name] for name in names if name in args}
         _refuse_misread(args)
         try:
             program = self._timed if "now" in variables else self._program
@@ -87,8 +89,8 @@ def _refuse_misread(value: object) -> None:
         if "\0" in value:
             raise ConditionError("an argument holds a NUL character")
     elif isinstance(value, dict):
-        for key, item in value.items():
-            _refuse_misread(key)
+        _refuse_misread("".join(value))
+        for item in value.values():
             _refuse_misread(item)
     elif isinstance(value, list):
         for item in value:

@@ -24,7 +24,7 @@ Outcome = Literal["matched", "expired", "false", "error"]
 Trace = Callable[[str, Rule, Outcome, str], None]
 
 
-class Target(Struct, frozen=True):
+class Target(Struct, frozen=True, cache_hash=True):
     server: str
     name: str  # for a resource, its normalised URI
     kind: Kind = "tool"
@@ -174,9 +174,11 @@ class Evaluator:
         is_local = self.policy.servers[permit.target.server].launch.is_local
         try:
             condition = (self._local if is_local else self._remote).compile(rule.when)
-            variables = {**permit.variables, "host": situation.host}
-            if condition.reads_now and situation.now is not None:
-                variables["now"] = int(situation.now)
+            variables: dict[str, Any] = {}
+            if condition.reads_more_than_args:
+                variables = {**permit.variables, "host": situation.host}
+                if condition.reads_now and situation.now is not None:
+                    variables["now"] = int(situation.now)
             return "matched" if condition.holds(args, variables) else "false", ""
         except ConditionError as error:
             return "error", str(error)[:300] or "unknown error"

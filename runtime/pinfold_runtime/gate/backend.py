@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import cached_property
 
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.drift import Drift, Match, match_pin
@@ -13,6 +14,7 @@ from pinfold_runtime.core.pin import Pin, Snapshot
 from pinfold_runtime.core.policy import Server
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate.enforcer import Enforcer
+from pinfold_runtime.gate.state_guard import StateGuard
 from pinfold_runtime.gate.subscription import Subscription
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.server_status import Reach, note_status
@@ -48,6 +50,8 @@ class Backend:
         self.name = endpoint.name
         self.server = server
         self.pin = pin
+        self.is_local = server.launch.is_local
+        self.has_features = bool(server.launch.client_features) or "tasks" in pin.capabilities
         self.match = Match(pin.listing, Drift(), frozenset())
         self.connection: Connection | None = None
         self.subscription = Subscription(enforcer)
@@ -62,17 +66,18 @@ class Backend:
         self._checks_begun = self._last_passed_check = self._unasked_checks = 0
         self._fresh_until = self._retry_at = 0.0
         self._failure: PinfoldError | None = None
-        self._stored = Drift()
+        self._drift: Drift | None = None  # all that has drifted, here or elsewhere on the host
+        self._is_stored = False
         self._is_retired = self._wants_check = self._is_announced = False
         self.sync()
 
-    @property
-    def drift(self) -> Drift:
-        return self._stored | self.match.drift
+    @cached_property
+    def state_guard(self) -> StateGuard:
+        return StateGuard(self.enforcer.host, self.server.launch)
 
     @property
     def is_quarantined(self) -> bool:
-        drifted = bool(self._stored or self.match.drift)
+        drifted = self._drift is not None
         return self.name in self.enforcer.held or (drifted and self.server.drift.on_drift != "tool")
 
     @property
@@ -97,9 +102,9 @@ class Backend:
         return asks and has_one_stream and not (self.connection and self.connection.is_modern)
 
     def withholds(self, target: Target) -> bool:
-        if not (self._stored or self.match.drift):
+        if self._drift is None:
             return self.name in self.enforcer.held
-        return self.is_quarantined or self.drift.covers(target.kind, target.name)
+        return self.is_quarantined or self._drift.covers(target.kind, target.name)
 
     def start(self) -> None:
         if self._supervisor is None and not self._is_retired:
@@ -114,10 +119,11 @@ class Backend:
     def sync(self) -> None:
         """Take up a quarantine, hold or release from elsewhere on the host."""
         quarantine = self.enforcer.quarantined.get(self.name)
-        if self._stored and not quarantine:
-            self.match = Match(self.match.listing, Drift(), self.match.absent)
-            self._fresh_until, self._wants_check = 0.0, True
-        self._stored = quarantine.drift if quarantine else Drift()
+        if quarantine:
+            self._drift = quarantine.drift | (self._drift or Drift())
+        elif self._is_stored:  # released
+            self._drift, self._fresh_until, self._wants_check = None, 0.0, True
+        self._is_stored = quarantine is not None
         self._wake.set()
 
     async def checked(self, patience: float = CALL_WAIT_SECONDS) -> None:
@@ -223,14 +229,15 @@ class Backend:
             self._on_change()
 
     def _quarantine(self, live: Snapshot) -> None:
+        self._drift = self.match.drift | (self._drift or Drift())
         try:
             if self.enforcer.quarantines.impose(self.name, self.server, self.match.drift, live):
                 log.error(
                     "%s is quarantined (%s). Run: pinfold quarantine show %s",
                     *(self.name, self.match.drift.summary(), self.name),
                 )
-            self._stored |= self.match.drift
-        except StoreError as error:  # `match` still holds it, for this process
+            self._is_stored = True
+        except StoreError as error:  # it still holds in this process
             log.error("%s is quarantined, but that was not stored: %s", self.name, error.message)
 
     def _notified(self, method: str, params: Json) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,13 +12,14 @@ from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate.backend import Backend
 from pinfold_runtime.gate.catalog import Catalog
-from pinfold_runtime.gate.exchange import Exchange
-from pinfold_runtime.gate.refusals import Refusal, explain_denial, unreachable
+from pinfold_runtime.gate.flight import Ending, Flight
+from pinfold_runtime.gate.refusals import UNRECORDED, Refusal, explain_denial, unreachable
 from pinfold_runtime.gate.request import Request
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.journal import Entry
-from pinfold_runtime.upstream.transport import NotRun, UpstreamError
-from pinfold_runtime.wire.messages import Result, RpcError, encode, field
+from pinfold_runtime.upstream.connection import settle
+from pinfold_runtime.upstream.transport import UpstreamError
+from pinfold_runtime.wire.messages import Result
 
 
 class Call:
@@ -26,9 +28,7 @@ class Call:
     permit: Permit
     backend: Backend
     catalog: Catalog
-    params: Json | None = None  # what to send, where that is not a name and arguments
     has_left = False  # for its server
-    is_lost = False  # it left, and no answer came
     asked_in_task: frozenset[str] = frozenset()
 
     def __init__(
@@ -45,8 +45,19 @@ class Call:
         self.arguments = arguments
         self.enforcer = request.session.enforcer
         self.id = self.enforcer.new_id()
+        self.params: Json = {}  # what to send; by default the name and arguments
         self._find = find
         self._server, self._name = request.session.server, shown_name
+
+    def start(self) -> bool:
+        """Send it now if it is allowed and need wait for nothing. If not, `run` takes it up."""
+        if self._locate() or not self.backend.is_fresh:
+            return False
+        decision = self._decide()
+        if isinstance(decision, Refusal) or decision.mode != "allow":
+            return False
+        self.request.work = self._take_off(decision, None, self.request.finish)
+        return True
 
     async def run(self) -> Result:
         """Raises Refusal or RpcError."""
@@ -74,58 +85,18 @@ class Call:
     async def judge(self) -> Decision:
         """Decide under the bundle and quarantines of this moment. A denial raises Refusal."""
         await self.locate()
-        permit, backend = self.permit, self.backend
-        situation = Situation(time.time(), self.enforcer.host_facts)
-        decision = self.catalog.evaluator.decide(
-            permit, self.arguments, situation, backend.match.listing
-        )
-        if decision.mode == "deny":
-            raise await self._record_refusal(explain_denial(decision, self.shown_name))
-        if self.catalog.is_held_back(permit):
-            raise await self.refuse(
-                f"This is a dry run, and {self.shown_name} does more than read."
-            )
-        if backend.server.launch.is_local and self._names_host_state():
-            raise await self.refuse(
-                "The arguments name Pinfold's own state, which no call may touch."
-            )
+        if isinstance(decision := self._decide(), Refusal):
+            raise await self._record_refusal(decision)
         return decision
 
     async def send(self, decision: Decision, detail: Json | None = None) -> Result:
         """Record the decision, and only then send what was judged, and nothing else."""
-        backend, self.decision = self.backend, decision
-        backend.open_calls += 1  # so that it is not stopped while the journal is written
+        answer: asyncio.Future[Result] = self.enforcer.loop.create_future()
+        self.flight = self._take_off(decision, detail, partial(settle, answer))
         try:
-            await self.record(decision.mode, decision.rule, decision.detail, detail)
-            self._began = time.perf_counter()
-            self.request.call, self.request.on_end = self, self._note_outcome
-            return await self._exchange()
-        except NotRun:
-            self.has_left = False
+            return await answer
         finally:
-            backend.open_calls -= 1
-        return await self._send_on_a_new_connection()
-
-    def _exchange(self) -> Awaitable[Result]:
-        connection = self.backend.connection
-        if connection is None or connection.ended.done():
-            raise NotRun("it has just stopped")
-        self.exchange = Exchange(self, self.backend, connection)
-        return self.exchange.run(self.params or {"name": self._name, "arguments": self.arguments})
-
-    async def _send_on_a_new_connection(self) -> Result:
-        """For a call that the server is known never to have run, as when it forgot our session."""
-        await asyncio.sleep(0)  # the old connection's end is reported just after the call's
-        await self.confirm_unchanged()
-        backend = self.backend
-        backend.open_calls += 1
-        try:
-            return await self._exchange()
-        except NotRun as error:
-            self.has_left = False
-            raise Refusal(unreachable(backend.name, error)) from None
-        finally:
-            backend.open_calls -= 1
+            self.flight.cancel()
 
     async def confirm_unchanged(self) -> None:
         """After a wait, go on only if the policy asks no more of this call than it did."""
@@ -150,21 +121,10 @@ class Call:
     async def record(
         self, mode: str, rule: str = "", reason: str = "", detail: Json | None = None
     ) -> None:
-        entry = self.entry("decision", mode)
-        entry.arguments, entry.detail = self.arguments, detail
-        entry.rule, entry.reason = rule or None, reason or None
         try:
-            if len(self.enforcer.requests) > 1:
-                await self.enforcer.recorder.record(entry)
-            else:
-                self.enforcer.recorder.record_now(entry)
+            await self.enforcer.recorder.record(self._decision_entry(mode, rule, reason, detail))
         except StoreError:
-            raise Refusal(
-                "The call was not sent, as the host's journal cannot be written."
-            ) from None
-        except asyncio.CancelledError:
-            self.enforcer.recorder.note(self.entry("outcome", "cancelled"))
-            raise
+            raise Refusal(UNRECORDED) from None
 
     async def refuse(self, sentence: str, rule: str = "") -> Refusal:
         """Record a refusal, and return it to be raised."""
@@ -193,26 +153,39 @@ class Call:
                 f"{what} is quarantined, so the call was not sent. "
                 f"Ask the operator to run: pinfold quarantine show {self._server}"
             )
-        if permit.target.kind == "tool" and self._name in self.backend.match.absent:
+        if self._name in self.backend.match.absent and permit.target.kind == "tool":
             return explain_denial(NOT_GRANTED, self.shown_name)
         return None
 
-    def _names_host_state(self) -> bool:
-        return self.request.session.tenant.state_guard(self.backend).is_named_in(self.arguments)
+    def _decide(self) -> Decision | Refusal:
+        permit, backend, catalog = self.permit, self.backend, self.catalog
+        situation = Situation(time.time(), self.enforcer.host_facts)
+        decision = catalog.evaluator.decide(
+            permit, self.arguments, situation, backend.match.listing
+        )
+        if decision.mode == "deny":
+            return explain_denial(decision, self.shown_name)
+        if catalog.scope.dry_run and permit.variables["tool"]["class"] != "read":
+            return Refusal(f"This is a dry run, and {self.shown_name} does more than read.")
+        if backend.is_local and backend.state_guard.is_named_in(self.arguments):
+            return Refusal("The arguments name Pinfold's own state, which no call may touch.")
+        return decision
+
+    def _take_off(
+        self, decision: Decision, detail: Json | None, land: Callable[[Ending], None]
+    ) -> Flight:
+        self.decision = decision
+        self.params = self.params or {"name": self._name, "arguments": self.arguments}
+        entry = self._decision_entry(decision.mode, decision.rule, decision.detail, detail)
+        return Flight(self, entry, land)
+
+    def _decision_entry(self, mode: str, rule: str, reason: str, detail: Json | None) -> Entry:
+        entry = self.entry("decision", mode)
+        entry.arguments, entry.detail = self.arguments, detail
+        entry.rule, entry.reason = rule or None, reason or None
+        return entry
 
     async def _record_refusal(self, refusal: Refusal) -> Refusal:
         detail = {"cause": refusal.cause} if refusal.cause else None
         await self.record("deny", refusal.rule, refusal.sentence, detail)
         return refusal
-
-    def _note_outcome(self, answer: Result | RpcError | None) -> None:
-        if answer is None:
-            outcome, result = "cancelled", None
-        elif isinstance(answer, RpcError):
-            outcome, result = "error", encode(answer.to_json())
-        else:
-            outcome = "error" if field(answer, "isError") is True else "ok"
-            result = self.request.sent or encode(answer)
-        entry = self.entry("outcome", "lost" if self.is_lost else outcome)
-        entry.duration_ms, entry.result = (time.perf_counter() - self._began) * 1000, result
-        self.enforcer.recorder.note(entry)

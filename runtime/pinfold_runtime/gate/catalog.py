@@ -63,10 +63,6 @@ class Catalog:
     def offers(self, capability: str) -> bool:
         return any(capability in self.evaluator.pin(s).capabilities for s in self.servers)
 
-    def is_held_back(self, permit: Permit) -> bool:
-        """Whether a dry run keeps this from being called."""
-        return self.scope.dry_run and permit.variables["tool"]["class"] != "read"
-
     def _servers_in_scope(self) -> list[str]:
         servers = sorted(self.policy.servers)
         if self.scope.workflow is not None:

@@ -37,7 +37,9 @@ class Running(Protocol):
 
     call: "Call"
     began: float
-    deadline: float
+
+    @property
+    def deadline(self) -> float: ...
 
     def stop(self, sentence: str) -> None: ...
 
@@ -90,13 +92,22 @@ class Enforcer:
         task.add_done_callback(self.requests.discard)
         return task
 
+    def in_one_turn(self, receive: Callable[[bytes], None], data: bytes) -> None:
+        """Let all the requests in `data` share one look at the host and one transaction."""
+        self._look()
+        self._is_fresh = self.recorder.will_flush = True
+        try:
+            receive(data)
+        finally:
+            self._is_fresh = False
+            self.recorder.flush()
+
     def refresh(self) -> None:
         """Take up what changed on the host. It is cheap, so it runs before each batch of calls."""
-        if self._is_fresh:
-            return
-        if self.requests:  # a lone call would pay for a turn of the loop and share nothing
-            self._is_fresh = True
-            self.loop.call_soon(setattr, self, "_is_fresh", False)
+        if not self._is_fresh:
+            self._look()
+
+    def _look(self) -> None:
         try:
             version = self.host.state.version()
             if version == self._version and time.time() < self._next_expiry:
@@ -115,7 +126,7 @@ class Enforcer:
         self.recorder.journal.set_known_secrets(values)
 
     def slow_calls(self) -> list[Running]:
-        before = self.loop.time() - _SLOW_SECONDS
+        before = time.monotonic() - _SLOW_SECONDS
         return [call for call in self.running.values() if call.began < before]
 
     async def close(self) -> None:
@@ -173,8 +184,8 @@ class Enforcer:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             self.refresh()
-            now = self.loop.time()
-            for call in self.running.values():  # cheaper than a timer for each call
+            now = time.monotonic()
+            for call in list(self.running.values()):  # cheaper than a timer for each call
                 if now > call.deadline:
                     call.stop("The call passed its server's `timeout`, and was cancelled.")
             if self.slow_calls() and (self._oversight is None or self._oversight.done()):

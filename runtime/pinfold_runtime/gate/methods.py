@@ -16,6 +16,13 @@ from pinfold_runtime.wire.messages import Result, RpcError
 Handler = Callable[[Request], Awaitable[Result]]
 
 
+def start_tool_call(request: Request) -> bool:
+    """Whether the call is on its way. One that must wait, or be refused, goes to `call_tool`."""
+    if request.session.addons():
+        return False
+    return _tool_call(request, request.text("name"), request.mapping("arguments")).start()
+
+
 def call_tool(request: Request) -> Awaitable[Result]:
     proceed: Callable[[str, Json], Awaitable[Result]] = partial(_call_tool, request)
     for addon in request.session.addons():
@@ -24,7 +31,11 @@ def call_tool(request: Request) -> Awaitable[Result]:
 
 
 def _call_tool(request: Request, name: str, arguments: Json) -> Awaitable[Result]:
-    return Call(request, "tools/call", name, arguments, lambda c: c.tools.get(name)).run()
+    return _tool_call(request, name, arguments).run()
+
+
+def _tool_call(request: Request, name: str, arguments: Json) -> Call:
+    return Call(request, "tools/call", name, arguments, lambda c: c.tools.get(name))
 
 
 def get_prompt(request: Request) -> Awaitable[Result]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.journal import Entry, Journal
@@ -16,41 +17,55 @@ _MAX_WAITING_NOTES = 200
 class Recorder:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
+        self.will_flush = False  # whoever sets it must call `flush`
+        self.on_stored: Callable[[list[Entry]], None] | None = None
         self._loop = asyncio.get_running_loop()
         self._entries: list[Entry] = []
         self._notes: list[Entry] = []
-        self._waiting: list[asyncio.Future[None]] = []
+        self._waiting: list[Callable[[StoreError | None], None]] = []
         self._timer: asyncio.TimerHandle | None = None
 
     def record(self, entry: Entry) -> asyncio.Future[None]:
         """Await this before acting on the entry. Raises StoreError."""
-        if not self._waiting:
-            self._loop.call_soon(self._write_awaited)
         written: asyncio.Future[None] = self._loop.create_future()
-        self._entries.append(entry)
-        self._waiting.append(written)
+
+        def report(failure: StoreError | None) -> None:
+            if not written.done():
+                written.set_exception(failure) if failure else written.set_result(None)
+
+        self.record_then(entry, report)
         return written
 
-    def record_now(self, entry: Entry) -> None:
-        """For a call with no others to share a transaction. Raises StoreError."""
-        if failure := self._append([entry]):
-            raise failure
+    def record_then(self, entry: Entry, act: Callable[[StoreError | None], None]) -> None:
+        """`act` is called once the entry is stored, or with why it is not. Never from in here."""
+        if not self.will_flush:
+            self.will_flush = True
+            self._loop.call_soon(self.flush)
+        self._entries.append(entry)
+        self._waiting.append(act)
+
+    def flush(self) -> None:
+        self.will_flush = False
+        entries, self._entries = self._entries, []
+        waiting, self._waiting = self._waiting, []
+        failure = self._append(entries, "calls are refused") if entries else None
+        for act in waiting:
+            try:
+                act(failure)
+            except Exception:
+                log.exception("a call could not be sent")
 
     def note(self, entry: Entry) -> None:
         """Record what has already happened, off the path of any call."""
         self._notes.append(entry)
-        if len(self._notes) >= _MAX_WAITING_NOTES or len(entry.result or b"") > _LARGE_RESULT_BYTES:
+        if len(self._notes) == _MAX_WAITING_NOTES or len(entry.result or b"") > _LARGE_RESULT_BYTES:
             self._write_notes_in(0.001)
         elif self._timer is None:
             self._write_notes_in(_NOTE_DELAY_SECONDS)
 
     def write_notes(self) -> None:
         notes, self._notes, self._timer = self._notes, [], None
-        try:
-            if notes:
-                self.journal.append(notes)
-        except StoreError as error:
-            log.error("the journal lacks %d records so far: %s", len(notes), error.message)
+        if notes and self._append(notes, "outcomes are kept for later"):
             self._notes = notes[: _MAX_WAITING_NOTES * 4]
             self._write_notes_in(1)
 
@@ -61,19 +76,13 @@ class Recorder:
             self._timer.cancel()
         self._timer = self._loop.call_later(seconds, self.write_notes)
 
-    def _write_awaited(self) -> None:
-        entries, self._entries = self._entries, []
-        waiting, self._waiting = self._waiting, []
-        failure = self._append(entries)
-        for written in waiting:
-            if not written.done():
-                written.set_exception(failure) if failure else written.set_result(None)
-
-    def _append(self, entries: list[Entry]) -> StoreError | None:
+    def _append(self, entries: list[Entry], consequence: str) -> StoreError | None:
         try:
             self.journal.append(entries)
         except Exception as error:  # whatever went wrong, no call may wait for ever or leave
             failure = error if isinstance(error, StoreError) else StoreError(repr(error))
-            log.error("calls are refused, as the journal cannot be written: %s", failure.message)
+            log.error("the journal cannot be written, so %s: %s", consequence, failure.message)
             return failure
+        if self.on_stored:
+            self.on_stored(entries)
         return None

@@ -5,6 +5,8 @@ from pinfold_runtime.upstream.transport import NeedsSignIn, UpstreamError
 from pinfold_runtime.wire import protocol
 from pinfold_runtime.wire.messages import Result, RpcError, text_result
 
+UNRECORDED = "The call was not sent, as the host's journal cannot be written."
+
 _WHAT_IS_NAMED = {"tools/call": "tool", "prompts/get": "prompt"}
 
 
@@ -47,6 +49,13 @@ def _explain(decision: Decision, name: str) -> Refusal:
         return Refusal(f"No grant allows this call to {name}: {decision.detail}.", decision.rule)
     why = f": {decision.detail.rstrip('.')}" if decision.detail else ""
     return Refusal(f'Guardrail "{decision.rule}" denies this call to {name}{why}.', decision.rule)
+
+
+def unanswered(server: str, error: UpstreamError) -> str:
+    return (
+        f'Server "{server}" gave no answer: {error.message}. '
+        "The call may have run, and was not repeated."
+    )
 
 
 def unreachable(server: str, error: UpstreamError) -> str:

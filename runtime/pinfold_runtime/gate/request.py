@@ -1,14 +1,17 @@
 """One request from a client, from its arrival to its answer."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Raw
 
+from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.values import Json, encode_sorted
 from pinfold_runtime.gate.compatibility import for_client
+from pinfold_runtime.gate.refusals import Refusal
 from pinfold_runtime.wire import messages, protocol
 from pinfold_runtime.wire.messages import RequestId, Result, RpcError, encode
 
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 # Takes the messages that belong to one request. The last is its response, or None if it gets none.
 Stream = Callable[[Json | None], None]
 
+log = logging.getLogger("pinfold")
+
 ROUND_SECONDS = 900.0
 
 _MAX_ROUNDS_WAITING = 256
@@ -27,19 +32,24 @@ _LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "
 _NOT_PART_OF_THE_CALL = ("_meta", "inputResponses", "requestState")
 
 
+class Cancellable(Protocol):
+    def cancel(self) -> object: ...
+
+
 class Request:
+    work: Cancellable | None = None  # what is answering it
+    call: "Call | None" = None  # once one has left for a server
+    is_held = False  # waiting for a person: it ends at once if the client leaves
+    sent: bytes | None = None  # the encoded result, once the client has been given it
+    on_end: Callable[[Result | RpcError | None], None] | None = None
+    _progress_base = _progress = 0.0
+    _asking: asyncio.Lock | None = None
+
     def __init__(
         self, session: "Session", request_id: RequestId, method: str, params: Json, stream: Stream
     ) -> None:
         self.method = method
         self.params = params
-        self.task: asyncio.Task[None] | None = None
-        self.is_held = False  # waiting for a person: it ends at once if the client leaves
-        self.sent: bytes | None = None  # the encoded result, once the client has been given it
-        self.call: Call | None = None  # once one has left for a server
-        self.on_end: Callable[[Result | RpcError | None], None] | None = None
-        self._progress_base = self._progress = 0.0
-        self._asking: asyncio.Lock | None = None
         self._bind(session, request_id, params, stream)
 
     def _bind(
@@ -84,10 +94,11 @@ class Request:
     def cancel(self) -> None:
         """The client no longer wants an answer."""
         self._release(None)
-        if self.task:
-            self.task.cancel()
+        if self.work:
+            self.work.cancel()
 
-    def finish(self, answer: Result | RpcError | None) -> None:
+    def finish(self, ending: Result | BaseException | None) -> None:
+        answer = self._explain(ending) if isinstance(ending, BaseException) else ending
         if answer is None or self.stream is None:
             self._release(None)
         else:
@@ -96,7 +107,7 @@ class Request:
             except (ValueError, RecursionError):  # it cannot be parsed, so it cannot be masked
                 answer = RpcError(protocol.INTERNAL_ERROR, "The server's answer is malformed.")
                 self._release(self._response(answer))
-        on_end, self.on_end, self.task, self.call = self.on_end, None, None, None
+        on_end, self.on_end, self.work, self.call = self.on_end, None, None, None
         if on_end:
             on_end(answer)
 
@@ -187,12 +198,22 @@ class Request:
                 answers |= {key: given[key] for key in missing if isinstance(given.get(key), dict)}
         return answers
 
+    def _explain(self, error: BaseException) -> Result | RpcError:
+        if isinstance(error, PinfoldError):
+            error = Refusal(f"{error.message}.")
+        if isinstance(error, Refusal):
+            return error.answer(self.method, self.is_modern)
+        if isinstance(error, RpcError):
+            return error
+        log.error("%s failed", self.method, exc_info=error)
+        return RpcError(protocol.INTERNAL_ERROR, "Internal error in Pinfold")
+
     def _response(self, answer: Result | RpcError) -> Json:
         if isinstance(answer, RpcError):
             return self._masked(messages.response(self.id, answer))
         shaped = for_client(answer, self.method, self.version)
         self.sent = self.session.enforcer.mask.json(encode(shaped))
-        return messages.response(self.id, Raw(self.sent))
+        return {"jsonrpc": "2.0", "id": self.id, "result": Raw(self.sent)}
 
     def _masked(self, message: Json) -> Json:
         return self.session.enforcer.mask.value(message)

@@ -1,7 +1,6 @@
 """One client's connection. A front hands it messages, and carries what it sends back."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 
 import msgspec
@@ -12,15 +11,12 @@ from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate import methods
 from pinfold_runtime.gate.addons import Addon
 from pinfold_runtime.gate.catalog import Catalog, Scope
-from pinfold_runtime.gate.refusals import Refusal
 from pinfold_runtime.gate.request import Request, Stream
 from pinfold_runtime.gate.tenant import Tenant
 from pinfold_runtime.gate.watch import Watch
 from pinfold_runtime.host.journal import Entry
 from pinfold_runtime.wire import messages, protocol
 from pinfold_runtime.wire.messages import Message, RequestId, Result, RpcError
-
-log = logging.getLogger("pinfold")
 
 MAX_OPEN_REQUESTS = 10_000
 
@@ -142,7 +138,11 @@ class Session:
             waiting.resume(self, request_id, params, stream)
             return waiting
         request = Request(self, request_id, method, params, stream)
-        request.task = self.enforcer.spawn_request(self._answer(handler, request))
+        try:
+            if handler is not methods.call_tool or not methods.start_tool_call(request):
+                request.work = self.enforcer.spawn_request(self._answer(handler, request))
+        except Exception as error:
+            request.finish(error)
         return request
 
     def _handler(self, method: str, params: Json) -> methods.Handler:
@@ -169,20 +169,13 @@ class Session:
         return handler
 
     async def _answer(self, handler: methods.Handler, request: Request) -> None:
-        answer: Result | RpcError | None = None
+        ending: Result | Exception | None = None
         try:
-            answer = await handler(request)
-        except Refusal as refusal:
-            answer = refusal.answer(request.method, request.is_modern)
-        except RpcError as error:
-            answer = error
-        except PinfoldError as error:
-            answer = Refusal(f"{error.message}.").answer(request.method, request.is_modern)
-        except Exception:
-            log.exception("%s failed", request.method)
-            answer = RpcError(protocol.INTERNAL_ERROR, "Internal error in Pinfold")
+            ending = await handler(request)
+        except Exception as error:
+            ending = error
         finally:
-            request.finish(answer)
+            request.finish(ending)
 
     def _take_answer(self, message: Message) -> None:
         answer = self._questions.get(message.id) if message.id is not None else None

@@ -45,11 +45,11 @@ async def manage_task(request: Request) -> Result:
     call.params = params
     result = await call.send(decision)
     if request.is_modern and (questions := field(result, "inputRequests")):
-        answers, for_client = call.exchange.screen(questions)
+        answers, for_client = Exchange(call.flight).screen(questions)
         started.asked_in_task = frozenset(for_client)
         if answers:
             update = {"taskId": task_id, "inputResponses": answers}
-            call.exchange.connection.request_and_forget("tasks/update", update)
+            call.flight.connection.request_and_forget("tasks/update", update)
         return {**result, "inputRequests": for_client}
     return result
 

@@ -11,7 +11,6 @@ from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate.backend import Backend
 from pinfold_runtime.gate.catalog import Catalog, Scope
 from pinfold_runtime.gate.enforcer import Enforcer
-from pinfold_runtime.gate.state_guard import StateGuard
 from pinfold_runtime.host.secrets import credential_stamp
 from pinfold_runtime.upstream.transport import Endpoint
 
@@ -35,7 +34,6 @@ class Tenant:
         self._evaluator: Evaluator | None = None
         self._catalogs: dict[Scope, Catalog] = {}
         self._credentials: dict[str, object] = {}
-        self._guards: dict[str, StateGuard] = {}
         enforcer.listeners.add(self._host_changed)
 
     def catalog(self, scope: Scope) -> Catalog:
@@ -83,11 +81,6 @@ class Tenant:
         is_absent = target.name in backend.match.absent
         return None if is_absent else backend.match.listing.tools.get(target.name)
 
-    def state_guard(self, backend: Backend) -> StateGuard:
-        if backend.name not in self._guards:
-            self._guards[backend.name] = StateGuard(self.enforcer.host, backend.server.launch)
-        return self._guards[backend.name]
-
     def stop_idle(self, seconds: float) -> None:
         """Stop the servers that nothing has used for that long. A call starts them again."""
         watched = {server for session in self.sessions for server, _ in session.watch.resources}
@@ -113,7 +106,6 @@ class Tenant:
 
     def _drop(self, name: str) -> None:
         self.backends.pop(name).retire()
-        self._guards.pop(name, None)
 
     def _host_changed(self) -> None:
         if self.backends and not (self.enforcer.problem and self.enforcer.active):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from msgspec import Raw
 from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.placeholders import fill_text
-from pinfold_runtime.upstream.transport import Endpoint, Transport, UpstreamError
+from pinfold_runtime.upstream.transport import Endpoint, NotRun, Transport, UpstreamError
 from pinfold_runtime.wire import messages, protocol
 from pinfold_runtime.wire.messages import Message, RequestId, Result, RpcError
 
@@ -40,7 +41,9 @@ class Connection:
         self.on_notification: Callable[[str, Json], None] = lambda method, params: None
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[UpstreamError] = self._loop.create_future()
-        self._open: dict[RequestId, tuple[asyncio.Future[Result], Observer | None]] = {}
+        self._open: dict[
+            RequestId, tuple[Callable[[Result | Exception], None], Observer | None]
+        ] = {}
         self._answering: dict[RequestId, asyncio.Task[None]] = {}
         self._last_id = 0
         self._strays = 0
@@ -56,33 +59,42 @@ class Connection:
     def is_modern(self) -> bool:
         return self.version == protocol.MODERN
 
-    async def request(
+    def send(
         self,
         method: str,
         params: Json,
+        on_answer: Callable[[Result | Exception], None],
         observer: Observer | None = None,
         meta: Json | None = None,
-    ) -> Result:
-        """Raises RpcError or UpstreamError. Cancelling the task cancels the request."""
-        if self.ended.done():
-            raise self.ended.result()
+    ) -> int:
+        """`on_answer` gets the result, an RpcError or an UpstreamError, unless it is abandoned."""
         request_id = self._last_id = self._last_id + 1
         if meta and "progressToken" in meta:
             meta = {**meta, "progressToken": request_id}
         if self.version == protocol.MODERN and method != "initialize":
             meta = {**meta, **self._modern_meta} if meta else self._modern_meta
+        self._open[request_id] = (on_answer, observer)
+        sent = {**params, "_meta": meta} if meta else params
+        self.transport.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": sent})
+        return request_id
+
+    def abandon(self, request_id: int) -> None:
+        if self._open.pop(request_id, None):
+            self.notify("notifications/cancelled", {"requestId": request_id})
+
+    async def request(
+        self, method: str, params: Json, observer: Observer | None = None, meta: Json | None = None
+    ) -> Result:
+        """Raises RpcError or UpstreamError. Cancelling the task cancels the request."""
+        if self.ended.done():
+            raise NotRun(self.ended.result().message, self.ended.result().help)
         answer: asyncio.Future[Result] = self._loop.create_future()
-        self._open[request_id] = (answer, observer)
+        request_id = self.send(method, params, partial(settle, answer), observer, meta)
         try:
-            sent = {**params, "_meta": meta} if meta else params
-            self.transport.send(messages.request(request_id, method, sent))
             return await answer
-        except asyncio.CancelledError:
-            if answer.cancelled() and method != "initialize":
-                self.notify("notifications/cancelled", {"requestId": request_id})
-            raise
         finally:
-            del self._open[request_id]
+            if method != "initialize":  # which may not be cancelled
+                self.abandon(request_id)
 
     def notify(self, method: str, params: Json | None = None) -> None:
         if not self.ended.done():
@@ -90,9 +102,7 @@ class Connection:
 
     def request_and_forget(self, method: str, params: Json) -> None:
         if not self.ended.done():
-            self._last_id += 1
-            params = {**params, "_meta": self._modern_meta} if self.is_modern else params
-            self.transport.send(messages.request(self._last_id, method, params))
+            self.send(method, params, lambda _: None)
 
     def want_logs(self, level: str) -> None:
         """A legacy server has one level for all its calls."""
@@ -128,7 +138,7 @@ class Connection:
     def closed(self, error: UpstreamError) -> None:
         if not self.ended.done():
             self.ended.set_result(error)
-            for request_id in self._open:
+            for request_id in list(self._open):
                 self._settle(request_id, error)
             for task in self._answering.values():
                 task.cancel()
@@ -160,16 +170,9 @@ class Connection:
             answering = self._answer(message.id, message, self._observer(cause))
             self._answering[message.id] = self._loop.create_task(answering)
 
-    def _settle(self, request_id: RequestId | None, outcome: Result | Exception) -> None:
-        if request_id is None or request_id not in self._open:
-            return
-        answer = self._open[request_id][0]
-        if answer.done():
-            return
-        if isinstance(outcome, Exception):
-            answer.set_exception(outcome)
-        else:
-            answer.set_result(outcome)
+    def _settle(self, request_id: RequestId | None, answer: Result | Exception) -> None:
+        if request_id is not None and (waiting := self._open.pop(request_id, None)):
+            waiting[0](answer)
 
     def _unreadable(self, frame: bytes, error: RpcError) -> None:
         if b'"method"' not in frame[:100]:
@@ -221,6 +224,17 @@ class Connection:
             del self._answering[asked]
         if not self.ended.done():
             self.transport.send(messages.response(asked, answer))
+
+
+def settle(future: asyncio.Future[Result], ending: Result | BaseException | None) -> None:
+    if future.done():
+        return
+    if ending is None:
+        future.cancel()
+    elif isinstance(ending, BaseException):
+        future.set_exception(ending)
+    else:
+        future.set_result(ending)
 
 
 def offers_roots(launch: Launch) -> bool:
