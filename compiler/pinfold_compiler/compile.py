@@ -9,6 +9,7 @@ from pinfold_compiler.conditions.check import Subjects, check_conditions
 from pinfold_compiler.document import Document
 from pinfold_compiler.findings import Finding, PolicyError, count, errors_among, in_order, some
 from pinfold_compiler.folder import read_folder, shown_path
+from pinfold_compiler.folders import add_files_server, with_folders
 from pinfold_compiler.ignores import Ignore, read_ignores
 from pinfold_compiler.launches import check_texts
 from pinfold_compiler.references import check_references, check_settings
@@ -18,6 +19,7 @@ from pinfold_compiler.scopes import check_scopes
 from pinfold_compiler.servers import Offer, ServerSetup, check_launch, read_offer, server_setup
 from pinfold_compiler.source import Source
 from pinfold_compiler.testing import run_tests
+from pinfold_compiler.workflows import check_workflows
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Policy
 
@@ -53,14 +55,16 @@ def compile_files(files: Mapping[str, bytes], shown_as: str) -> Compilation:
         check_launch(source, name)
         if offer := read_offer(source, name):
             offers[name] = offer
+    add_files_server(source, offers)
     check_references(source, offers)
     for section, name, entry in source.rules():
         check_selectors(source, (section, name), entry, offers)
     check_texts(source)
     check_scopes(source)
     ignores = read_ignores(source)
-    draft, subjects = resolve(source, offers), Subjects(offers)
+    draft, subjects = with_folders(resolve(source, offers)), Subjects(offers)
     check_conditions(source, draft, subjects)
+    check_workflows(source, draft)
     return Compilation(
         source, offers, subjects, ignores, draft, in_order(errors_among(source.findings))
     )

@@ -7,17 +7,18 @@ from msgspec import Struct
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.findings import some, suggest
 from pinfold_compiler.globs import matching
-from pinfold_compiler.reach import rule_servers, target_label
 from pinfold_compiler.trials import Trial
 from pinfold_runtime.core.decision import Kind, Target, selects
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Mode, Rule
+from pinfold_runtime.report.reach import rule_servers, target_label
 
 
 class Step(Struct, frozen=True):
     kind: str  # "grant" or "guardrail"
     rule: str
     mode: Mode
+    selects: bool  # both the caller and the target
     matched: bool
     why: str
     place: str
@@ -61,7 +62,7 @@ def known_target(compilation: Compilation, server: str, name: str, kind: Kind = 
 
 def explain(compilation: Compilation, trial: Trial) -> Explanation:
     caller, target, decision = trial.caller, trial.target, trial.decision
-    steps = sorted(_steps(compilation, trial), key=lambda s: (s.kind != "grant", not s.matched))
+    steps = sorted(_steps(compilation, trial), key=lambda s: (not s.selects, not s.matched))
     return Explanation(
         caller.name,
         caller.audiences,
@@ -88,7 +89,7 @@ def _summary(compilation: Compilation, trial: Trial) -> str:
     if decision.cause == "arguments":
         return f"{call}, as the arguments do not fit the pinned schema: {decision.detail}"
     if decision.cause == "unmatched":
-        return f"{call}, as no grant matches this call"
+        return f"{call}, as {decision.detail if server.launch.builtin else 'no grant matches'}"
     if not server.enabled:
         return f"{call}, as the server is switched off"
     if target.kind == "tool" and target.name not in server.classes:
@@ -101,14 +102,15 @@ def _steps(compilation: Compilation, trial: Trial) -> Iterator[Step]:
     source = compilation.source
     for section in ("grants", "guardrails"):
         for name, rule in getattr(compilation.draft, section).items():
-            if trial.target.server in rule_servers(rule) and (
-                trial.caller.is_among(rule.to) or selects(rule, trial.target)
-            ):
+            fits = trial.caller.is_among(rule.to), selects(rule, trial.target)
+            if any(fits) and trial.target.server in rule_servers(rule):
                 outcome, _ = trial.outcomes.get((section, name), ("", ""))
                 matched = outcome == "matched" or (outcome == "error" and section == "guardrails")
-                place = str(source.place((section, name))) if source.defines(section, name) else ""
+                place = str(source.rule_place(section, name))
                 why = _why(compilation, trial, section, name, rule)
-                yield Step(section.removesuffix("s"), name, rule.mode, matched, why, place)
+                yield Step(
+                    section.removesuffix("s"), name, rule.mode, all(fits), matched, why, place
+                )
 
 
 def _why(compilation: Compilation, trial: Trial, section: str, name: str, rule: Rule) -> str:
@@ -117,6 +119,8 @@ def _why(compilation: Compilation, trial: Trial, section: str, name: str, rule: 
     if not selects(rule, trial.target):
         return _why_unselected(compilation, trial.target, section, name)
     if (section, name) not in trial.outcomes:
+        if trial.decision.cause != "arguments" and not compilation.source.defines(section, name):
+            return "its paths do not decide this call"
         return "it selects the call, which was refused before its turn"
     outcome, error = trial.outcomes[section, name]
     when = " ".join((rule.when or "").split())

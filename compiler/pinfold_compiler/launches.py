@@ -45,7 +45,7 @@ def check_texts(source: Source) -> None:
         for steps, label, text in launch_texts(entry):
             route = ("servers", name, *steps)
             _check_placeholders(source, route, text)
-            if _holds_secret(redactor, label, text):
+            if holds_secret(redactor, label, text):
                 help = (
                     f"write ${{secret:{name}}} here, and store it with `pinfold secret set {name}`;"
                     " if it was ever committed, replace it"
@@ -55,7 +55,7 @@ def check_texts(source: Source) -> None:
                 source.findings.append(Finding("literal-secret", place, message, help))
 
 
-def _holds_secret(redactor: Redactor, label: str, text: str) -> bool:
+def holds_secret(redactor: Redactor, label: str, text: str) -> bool:
     """Whether the journal would hide a part of the text that no placeholder stands in."""
     filled = _REFERENCE.sub(_FILLED, text)
     if _HARMLESS.fullmatch(filled) and (len(filled) < 30 or filled.count("/") > 1 or "." in filled):

@@ -7,6 +7,7 @@ from pinfold_compiler.findings import Finding, Place, suggest
 from pinfold_compiler.model import CaseEntry
 from pinfold_compiler.servers import Offer
 from pinfold_compiler.source import Source
+from pinfold_runtime.core.folders import grant_name
 
 # What a name may stand for: the finding's id, the words for it, and where it is defined.
 _KINDS = {
@@ -55,7 +56,8 @@ def check_references(source: Source, offers: Mapping[str, Offer]) -> None:
     for name, case in source.tests.items():
         expect("caller", ("tests", name, "as"), [case.caller])
         expect("server", ("tests", name, "server"), [case.server])
-        expect("rule", ("tests", name, "rule"), [case.rule] if case.rule else ())
+        if case.rule and case.rule not in map(grant_name, source.names("folders")):
+            expect("rule", ("tests", name, "rule"), [case.rule])
         _check_case(source, ("tests", name), case, offers.get(case.server.lower()))
     _check_keys(source)
 

@@ -8,6 +8,7 @@ from pinfold_compiler.document import Route
 from pinfold_compiler.findings import Finding, some, suggest
 from pinfold_compiler.globs import is_glob
 from pinfold_compiler.source import ROOT_FILES, Source
+from pinfold_runtime.core.folders import FILES
 
 # These bear on every server and audience, so no scoped file may hold them.
 _POLICY_WIDE = ("admins", "issuers")
@@ -22,7 +23,7 @@ def check_scopes(source: Source) -> None:
             message = "scopes count only in the policy folder's own pinfold.yaml"
             source.report("out-of-scope", route, message, "move them there")
             continue
-        if not any(_is_under(name, path) for name in source.documents):
+        if not any(is_under(name, path) for name in source.documents):
             help = "give a file or folder, relative to the policy folder"
             source.report("matches-nothing", route, f'no policy file is under "{path}"', help)
         _check_known(source, (*route, "servers"), scope.servers, ("servers",))
@@ -31,7 +32,7 @@ def check_scopes(source: Source) -> None:
         _check_files(source)
 
 
-def _is_under(file: str, path: str) -> bool:
+def is_under(file: str, path: str) -> bool:
     pattern = posixpath.normpath(path).strip("/").casefold()
     return any(fnmatchcase(file.casefold(), p) for p in (pattern, f"{pattern}/*"))
 
@@ -39,7 +40,7 @@ def _is_under(file: str, path: str) -> bool:
 def _check_known(
     source: Source, route: Route, names: Iterable[str] | None, sections: tuple[str, ...]
 ) -> None:
-    known = source.names(*sections) + ["files"] * (sections == ("servers",))
+    known = source.names(*sections) + [FILES] * (sections == ("servers",))
     for index, name in enumerate(names or ()):
         if source.is_whole and not is_glob(name) and not {name, name.lower()} & set(known):
             kind = sections[0].removesuffix("s")
@@ -49,7 +50,7 @@ def _check_known(
 
 def _check_files(source: Source) -> None:
     scopes_of = {
-        file: [path for path in source.scopes if _is_under(file, path)] for file in source.documents
+        file: [path for path in source.scopes if is_under(file, path)] for file in source.documents
     }
     for route, kind, name in _touches(source):
         for path in scopes_of[source.locate(route)[0].name]:
@@ -87,7 +88,7 @@ def _touches(source: Source) -> Iterator[Touch]:
         yield from each((section, name, "server"), "servers", rule.server)
         yield from each((section, name, "to"), "audiences", rule.to)
     for name, folder in source.folders.items():
-        yield ("folders", name), "servers", "files"
+        yield ("folders", name), "servers", FILES
         yield from each(("folders", name, "to"), "audiences", folder.to)
     for name, workflow in source.workflows.items():
         yield ("workflows", name, "agent"), "audiences", workflow.agent

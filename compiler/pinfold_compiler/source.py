@@ -64,6 +64,12 @@ class Source:
         document, written = self.locate(route)
         return document.place(written, key or len(route) == 2)
 
+    def rule_place(self, section: str, name: str) -> Place:
+        """Also for the grant that a `folders` entry counts as."""
+        if not self.defines(section, name):
+            section, _, name = name.partition("/")
+        return self.place((section, name))
+
     def report(
         self, id: str, route: Route, message: str, help: str = "", key: bool = False
     ) -> None:

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from pinfold_compiler.reach import rule_servers, rule_targets
 from pinfold_runtime.core.decision import Target, selects
 from pinfold_runtime.core.policy import Policy, Rule
+from pinfold_runtime.report.reach import rule_servers, rule_targets
 
 Named = tuple[str, Rule]
 

@@ -12,6 +12,7 @@ from pinfold_compiler.lint.coverage import Coverage
 from pinfold_compiler.model import RuleEntry
 from pinfold_compiler.rules import has_all_pins, selected_offers, unmatched_patterns
 from pinfold_runtime.core.decision import has_expired
+from pinfold_runtime.core.folders import FILES
 from pinfold_runtime.core.policy import STRICTNESS, Rule
 
 
@@ -76,6 +77,7 @@ def _empty_selections(
     is_explained = not offers or any(pattern != "*" for _, _, pattern in unmatched)
     # A guardrail on a class is there for tools that a later pin may bring.
     waits = route[0] == "guardrails" and not entry.tools and not entry.prompts
+    is_explained |= route[0] == "grants" and FILES in offers and bool(source.folders)
     if not (rule.tools or rule.prompts or rule.resources or is_explained or waits):
         help = "a tool must fit `tools` and `class`, and be neither in `except` nor disabled"
         yield Finding("matches-nothing", source.place(route), f'"{route[1]}" selects nothing', help)
