@@ -69,3 +69,18 @@ def node_modules(*specs):
         )
 
     return _installed("npm", specs, install) / "node_modules"
+
+
+def debian_prefix(package):
+    """A folder with this Debian package unpacked, without its dependencies. Needs no root."""
+
+    def install(folder):
+        (folder / "lists" / "partial").mkdir(parents=True)
+        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder / 'lists'}"]
+        apt += ["-o", f"Dir::Cache={folder / 'lists'}"]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "download", package], cwd=folder, check=True)
+        subprocess.run(["dpkg-deb", "--extract", next(folder.glob("*.deb")), folder], check=True)
+        shutil.rmtree(folder / "lists")
+
+    return _installed("debian", [package], install)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("pinfold")
 
 _POLL_SECONDS = 0.2
+_FRESH_SECONDS = 0.002  # less than any command takes to end after its change
 _SLOW_SECONDS = 1.0
 _FINISHING_SECONDS = 30
 _UNSEEN = object()
@@ -94,7 +95,8 @@ class Enforcer:
 
     def in_one_turn(self, receive: Callable[[bytes], None], data: bytes) -> None:
         """Let all the requests in `data` share one look at the host and one transaction."""
-        self._look()
+        if time.monotonic() > self._looked_at + _FRESH_SECONDS:
+            self._look()
         self._is_fresh = self.recorder.will_flush = True
         try:
             receive(data)
@@ -108,6 +110,7 @@ class Enforcer:
             self._look()
 
     def _look(self) -> None:
+        self._looked_at = time.monotonic()
         try:
             version = self.host.state.version()
             if version == self._version and time.time() < self._next_expiry:

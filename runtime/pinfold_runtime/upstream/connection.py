@@ -14,6 +14,7 @@ from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.placeholders import fill_text
 from pinfold_runtime.upstream.transport import Endpoint, NotRun, Transport, UpstreamError
 from pinfold_runtime.wire import messages, protocol
+from pinfold_runtime.wire.allocator import LARGE_BYTES, keep_freed_memory
 from pinfold_runtime.wire.messages import Message, RequestId, Result, RpcError
 
 log = logging.getLogger("pinfold")
@@ -125,6 +126,8 @@ class Connection:
         await self.transport.close()
 
     def received(self, frame: bytes, cause: RequestId | None = None) -> None:
+        if len(frame) > LARGE_BYTES:
+            keep_freed_memory()
         # Results pass through unparsed, so they must hold no line break and no broken UTF-8.
         if b"\r" in frame or b"\n" in frame:
             frame = frame.replace(b"\r", b" ").replace(b"\n", b" ")

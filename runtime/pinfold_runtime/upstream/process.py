@@ -30,6 +30,7 @@ _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 47, 4
 
 class ServerProcess:
     def __init__(self, launch: Launch, run_as: str | None) -> None:
+        _keep_capabilities_from_children()
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         options = _as_account(run_as, env) if run_as else {}
         env |= launch.env
@@ -124,6 +125,19 @@ class ServerProcess:
             watchdog.stdin.close()
 
 
+def _keep_capabilities_from_children() -> None:
+    """A child would inherit the capability that `run_as` needs, and with it could become root."""
+    if sys.platform != "linux":
+        return
+    with contextlib.suppress(OSError), open("/proc/thread-self/status", "rb") as status:
+        if b"CapAmb:\t0000000000000000" in status.read():
+            return
+    import ctypes
+
+    # Some sandboxes have no ambient set, and refuse the call with nothing to clear.
+    ctypes.CDLL(None).prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
+
+
 def _as_account(name: str, env: dict[str, str]) -> dict[str, Any]:
     if os.name != "posix":
         raise UpstreamError("`run_as` needs Linux or macOS", "remove it for this host's servers")
@@ -136,11 +150,5 @@ def _as_account(name: str, env: dict[str, str]) -> dict[str, Any]:
     if account.pw_uid == os.geteuid():
         return {}
     env.update(HOME=account.pw_dir, USER=name, LOGNAME=name)
-    if sys.platform == "linux":
-        import ctypes
-
-        # A child would inherit the capability that lets us change account, and so become root.
-        if ctypes.CDLL(None).prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0):
-            raise UpstreamError("cannot drop ambient capabilities", "use Linux 4.3 or later")
     groups = os.getgrouplist(name, account.pw_gid)
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}

@@ -14,7 +14,6 @@ T = TypeVar("T")
 
 _CHUNK = 1 << 16
 _PIPE_BYTES = 1 << 20
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
@@ -22,19 +21,7 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(main)
     import uvloop
 
-    _keep_freed_memory()
     return uvloop.run(main)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large buffer back to the kernel, and then faults the next one in anew."""
-    if sys.platform == "linux":
-        import ctypes
-
-        with contextlib.suppress(AttributeError):  # musl has no such setting
-            tune = ctypes.CDLL(None).mallopt
-            tune(_M_MMAP_THRESHOLD, 8 << 20)
-            tune(_M_TRIM_THRESHOLD, 16 << 20)
 
 
 async def read_from(file: IO[bytes], protocol: asyncio.Protocol) -> asyncio.ReadTransport:
