@@ -6,9 +6,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from pinfold.logs import log_to_stderr
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.units import parse_size
-from pinfold_runtime.core.values import visible
 from pinfold_runtime.front.stdio import StdioFront
 from pinfold_runtime.gate.catalog import Scope
 from pinfold_runtime.gate.enforcer import Enforcer
@@ -56,10 +56,7 @@ def run(caller: str | None, scope: Scope, max_message_bytes: int = MAX_MESSAGE_B
 
 
 async def _enforce(caller: str | None, scope: Scope, max_message_bytes: int) -> None:
-    handler = logging.StreamHandler()
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    handler.setFormatter(_PlainText())
+    log_to_stderr()
     enforcer = Enforcer(Host(), max_message_bytes=max_message_bytes)
     try:
         tenant = Tenant(enforcer, caller or _agent_of(enforcer, scope.workflow or ""))
@@ -91,8 +88,3 @@ def _check_scope(tenant: Tenant, scope: Scope) -> None:
         )
     if not catalog.servers:
         log.warning('nothing here is granted to "%s": see `pinfold access`', tenant.name)
-
-
-class _PlainText(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return "pinfold: " + visible(super().format(record), keep="\n\t")

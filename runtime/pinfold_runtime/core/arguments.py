@@ -31,20 +31,15 @@ class ArgumentCheck:
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             self.fault = f"the pinned schema cannot be used: {str(error).splitlines()[0]}"
 
-    @classmethod
-    def for_prompt(cls, prompt: Json) -> "ArgumentCheck":
-        declared = [a for a in prompt.get("arguments") or () if isinstance(a, dict) and "name" in a]
-        properties = {str(argument["name"]): {"type": "string"} for argument in declared}
-        required = {str(argument["name"]) for argument in declared if argument.get("required")}
-        return cls({"type": "object", "properties": properties, "required": sorted(required)})
-
     def problem(self, args: Json) -> str | None:
         if self.fault:
             return self.fault
         try:
             depth = self._shape.inspect(args, 1)
             if not (self._allows_more or self.declared.issuperset(args)):
-                self._refuse_undeclared(args)
+                for name in args:
+                    if name not in self.declared and (problem := self.undeclared(name)):
+                        raise ValueError(problem)
             if self._validator.is_valid(args):
                 return None
             if depth <= _MAX_EXPLAINED_DEPTH:
@@ -57,11 +52,20 @@ class ArgumentCheck:
             return str(error)[:_MAX_MESSAGE_CHARS]
         return "they break the tool's input schema"
 
-    def _refuse_undeclared(self, args: Json) -> None:
-        for name in args:
-            if name not in self.declared and not self._patterned.is_valid({name: None}):
-                there_are = ", ".join(sorted(self.declared))
-                raise ValueError(f'there is no argument "{name}"; there are: {there_are}')
+    def undeclared(self, name: str) -> str | None:
+        """Why a top-level argument that the schema does not declare is refused, if it is."""
+        if problem := self._shape.twin_of(name):
+            return problem
+        if self._allows_more or self._patterned.is_valid({name: None}):
+            return None
+        return f'there is no argument "{name}"; there are: {", ".join(sorted(self.declared))}'
+
+
+def prompt_schema(prompt: Json) -> Json:
+    declared = [a for a in prompt.get("arguments") or () if isinstance(a, dict) and "name" in a]
+    properties = {str(argument["name"]): {"type": "string"} for argument in declared}
+    required = {str(argument["name"]) for argument in declared if argument.get("required")}
+    return {"type": "object", "properties": properties, "required": sorted(required)}
 
 
 class _Shape:
@@ -83,12 +87,16 @@ class _Shape:
         deepest = level
         for key, item in value.items() if isinstance(value, dict) else zip(repeat(None), value):
             if key is not None and key not in self.declared:
-                if twin := self._folded.get(_fold(key)):
-                    raise ValueError(f'"{key}" differs from "{twin}" only in letter case')
+                if problem := self.twin_of(key):
+                    raise ValueError(problem)
                 key = None
             if isinstance(item, (dict, list)):
                 deepest = max(deepest, self._shape_of(key).inspect(item, level + 1))
         return deepest
+
+    def twin_of(self, undeclared: str) -> str | None:
+        twin = self._folded.get(_fold(undeclared))
+        return twin and f'"{undeclared}" differs from "{twin}" only in letter case'
 
     def _shape_of(self, name: str | None) -> "_Shape":
         """None stands for the items of a list and for every undeclared name."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pinfold_runtime.core.arguments import ArgumentCheck
+from pinfold_runtime.core.arguments import ArgumentCheck, prompt_schema
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.conditions import ConditionError, Conditions
 from pinfold_runtime.core.folders import Rights, grant_name
@@ -199,7 +199,7 @@ class Evaluator:
         if definition is None:
             return None
         if target.kind == "prompt":
-            check = ArgumentCheck.for_prompt(definition)
+            check = ArgumentCheck(prompt_schema(definition))
         else:
             schema = definition.get("inputSchema")
             check = ArgumentCheck(schema if isinstance(schema, dict) else {"not": {}})

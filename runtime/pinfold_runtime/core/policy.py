@@ -47,6 +47,7 @@ class Launch(Part, kw_only=True, frozen=True):
     headers: dict[str, str] = {}
     oauth: OAuth | None = None
     builtin: str | None = None
+    protocol: str | None = None  # the only version to speak to it
     client_features: tuple[ClientFeature, ...] = ()
     roots: tuple[str, ...] = ()
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.upstream.connection import Connection, client_capabilities
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, Transport, UpstreamError
@@ -29,12 +30,8 @@ class _Greeting(msgspec.Struct, rename="camel"):
 
 async def connect(endpoint: Endpoint, known_version: str | None = None) -> Connection:
     """Try the version that the pin records, and the other generation only if that fails."""
-    first = known_version or protocol.MODERN
-    if endpoint.launch.url and endpoint.launch.transport == "sse" and not known_version:
-        first = protocol.LEGACY_VERSIONS[0]
-    second = protocol.LEGACY_VERSIONS[0] if first == protocol.MODERN else protocol.MODERN
     failures = {}
-    for version in (first, second):
+    for version in _versions_to_try(endpoint.launch, known_version):
         connection = Connection(endpoint, _transport(endpoint))
         try:
             await connection.transport.open(connection)
@@ -54,10 +51,18 @@ async def connect(endpoint: Endpoint, known_version: str | None = None) -> Conne
             raise
         # Older servers exit or wedge after a method that they do not know, so start afresh.
         await connection.close()
-    failure = failures[known_version or protocol.LEGACY_VERSIONS[0]]
+    failure = failures[endpoint.launch.protocol or known_version or protocol.LEGACY_VERSIONS[0]]
     if isinstance(failure, RpcError):
         raise UpstreamError(f"the server refused the handshake: {connection.quote(failure)}")
     raise failure
+
+
+def _versions_to_try(launch: Launch, known_version: str | None) -> list[str]:
+    if launch.protocol:
+        return [launch.protocol]
+    legacy = protocol.LEGACY_VERSIONS[0]
+    first = known_version or (legacy if launch.transport == "sse" else protocol.MODERN)
+    return [first, legacy if first == protocol.MODERN else protocol.MODERN]
 
 
 async def discover(connection: Connection) -> None:
