@@ -58,7 +58,7 @@ def test_suggest_lists_and_then_narrows_only_the_lines_it_must(pinfold, tmp_path
     calls = [call("read"), call("delete", "deny", detail={"cause": "unmatched"})]
     folder = exported(tmp_path / "export", calls)
     output = pinfold("suggest", folder).stdout
-    assert "all (to team, ops): 1 of 3 tools used\n  unused on fs: delete, write" in output
+    assert "all (to ops, team): 1 of 3 tools used\n  unused on fs: delete, write" in output
     assert "never used by: ops" in output and "forgotten (to idle): 0 of 1 tool used" in output
     assert path.read_text() == POLICY
     (only,) = pinfold.json("suggest", folder, "--grant", "forg*")["grants"]
