@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from pinfold_runtime.host.home import Host
     from pinfold_runtime.host.status import BundleSummary
 
+SIGSTORE_CONFIG = "PINFOLD_SIGSTORE_CONFIG"
+
 Address = Annotated[
     str,
     typer.Argument(

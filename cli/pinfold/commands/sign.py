@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from pinfold.bundles import print_fields
+from pinfold.bundles import SIGSTORE_CONFIG, print_fields
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import moment, print_json, say
 from pinfold.passphrases import ask_passphrase
@@ -32,7 +32,11 @@ def sign(
     ] = "30d",
     sigstore_config: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The client trust config of a private Sigstore."),
+        typer.Option(
+            metavar="FILE",
+            envvar=SIGSTORE_CONFIG,
+            help="The client trust config of a private Sigstore.",
+        ),
     ] = None,
     browser: Annotated[
         bool, typer.Option("--browser", help="Sign in with a browser; look for no CI identity.")
@@ -51,8 +55,6 @@ def sign(
 
     if keyless == (key is not None):
         raise UsageError("say how to sign", "give either --key PREFIX.key or --keyless")
-    if key and (sigstore_config or browser):
-        raise UsageError("--sigstore-config and --browser are for --keyless", "leave them out")
     if (lifetime := parse_duration(expires)) <= 0:
         raise UsageError("the bundle would be expired at once", "give --expires a time, like 30d")
     bundle = unpack(read_bounded(file, MAX_BUNDLE_SIZE, "the bundle"))

@@ -11,6 +11,7 @@ from pinfold.options import example, new_command
 from pinfold.output import say, warn
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.units import parse_duration
+from pinfold_runtime.host.database import StoreError
 
 if TYPE_CHECKING:
     from pinfold_runtime.host.home import Host
@@ -49,14 +50,24 @@ def sync(
     if not once:
         say(f"Following {channel.name} every {every}.")
         _follow(host, follower, interval)
-    elif deployed := follower.poll():
-        report_deployed(host, deployed)
+        return
+    try:
+        if deployed := follower.poll():
+            report_deployed(host, deployed)
+    finally:
+        _after_poll(host)
+
+
+def _after_poll(host: "Host") -> None:
+    from pinfold_runtime.host.webhook import announce_expiry
+
+    with suppress(StoreError):  # the poll says so
+        announce_expiry(host)
 
 
 def _follow(host: "Host", follower: "Follower", interval: float) -> None:
     """Says what changes, not what each poll finds."""
     from pinfold_runtime.host.activation import expiry_warning
-    from pinfold_runtime.host.database import StoreError
     from pinfold_runtime.host.sync import follow
 
     said, expires = None, None
@@ -75,3 +86,4 @@ def _follow(host: "Host", follower: "Follower", interval: float) -> None:
         elif said and not trouble:
             say("In sync again.", "green")
         said = trouble
+        _after_poll(host)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from pinfold.bundles import print_fields
+from pinfold.bundles import SIGSTORE_CONFIG, print_fields
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import print_json, say, warn
 from pinfold_runtime.core.errors import PinfoldError, UsageError
@@ -50,7 +50,11 @@ def add(
     ] = None,
     trusted_root: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A private Sigstore's trusted root or client config."),
+        typer.Option(
+            metavar="FILE",
+            envvar=SIGSTORE_CONFIG,
+            help="A private Sigstore's trusted root or client config.",
+        ),
     ] = None,
     offline: Annotated[
         bool, typer.Option("--offline", help="Use the public trust root that ships with Pinfold.")
@@ -66,7 +70,7 @@ def add(
     signer: Signer
     if not policy.strip():
         raise UsageError("--policy is empty", "give the `name` from policies/pinfold.yaml")
-    if key and not (identity or issuer or trusted_root):
+    if key and not (identity or issuer):
         signer = read_public_key(key)
     elif identity and issuer and identity.strip() and issuer.strip() and not key:
         signer = _identity(identity.strip(), issuer.strip(), trusted_root, offline)

@@ -1,0 +1,1 @@
+"""A host's whole state in one encrypted file, and back."""
