@@ -81,6 +81,10 @@ class PostgresServer:
             for process in (*processes, main):
                 process.resume()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def new_database(self):
         name = next(self._names)
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
