@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pinfold_compiler.conditions.check import Subjects, check_conditions
+from pinfold_compiler.conditions.check import check_conditions
+from pinfold_compiler.conditions.subjects import Subjects
 from pinfold_compiler.document import Document
 from pinfold_compiler.findings import Finding, PolicyError, count, errors_among, in_order, some
 from pinfold_compiler.folder import read_folder, shown_path

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from pinfold_runtime.core.policy import ClientFeature, Mode, Right, ToolClass
+from pinfold_runtime.wire.protocol import VERSIONS
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,127}$"
 SERVER_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -61,6 +62,10 @@ class ServerEntry(Entry, frozen=True, kw_only=True):
     transport: Annotated[Literal["http", "sse"], doc("Streamable HTTP, or older SSE.")] = "http"
     headers: Annotated[dict[str, str], doc("Sent with every request.")] = {}
     oauth: Annotated[OAuthEntry | None, doc("How to sign in to a remote server.")] = None
+    protocol: Annotated[
+        Annotated[str, Meta(extra_json_schema={"enum": list(VERSIONS)})] | None,
+        doc("The protocol version to speak. Default: the newest that the server has."),
+    ] = None
     enabled: Annotated[bool, doc("False switches the server off and keeps its rules.")] = True
     timeout: Annotated[Duration, doc("How long one call may run.")] = "24h"
     classes: Annotated[dict[str, ToolClass], doc("Overrides the class of a tool.")] = {}

@@ -57,6 +57,7 @@ def server_setup(entry: ServerEntry) -> ServerSetup:
         oauth=OAuth(**msgspec.structs.asdict(entry.oauth)) if entry.oauth else None,
         client_features=tuple(sorted(set(entry.client_features))),
         roots=entry.roots,
+        protocol=entry.protocol,
     )
     drift = DriftSettings(
         on_drift=entry.on_drift,

@@ -22,6 +22,9 @@ def lint(
     policies: Policies = None,
     format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.text,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Also prove conditions and grants needless. Slower.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the policy against its pins. Starts no server."""
@@ -31,7 +34,7 @@ def lint(
     from pinfold_compiler.folder import find_policy_folder
     from pinfold_compiler.lint import lint as find
 
-    findings = find(compile_folder(find_policy_folder(policies)), time.time())
+    findings = find(compile_folder(find_policy_folder(policies)), time.time(), prove)
     errors = len(errors_among(findings))
     if as_json or format == Format.json:
         print_json(formats.as_json(findings))

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property
 
 from pinfold_compiler.conditions.inference import Problem, Typing
 from pinfold_compiler.conditions.pitfalls import (
@@ -13,85 +12,20 @@ from pinfold_compiler.conditions.pitfalls import (
     typed_problems,
 )
 from pinfold_compiler.conditions.shapes import Shape
+from pinfold_compiler.conditions.subjects import Subject, Subjects, subjects_in
 from pinfold_compiler.conditions.tree import Expr, Tree, parse, text_conditions
 from pinfold_compiler.document import Route
-from pinfold_compiler.findings import Finding, count, suggest
+from pinfold_compiler.findings import ERRORS, Finding, count, suggest
 from pinfold_compiler.servers import Offer
 from pinfold_compiler.shape import EMPTY_CONDITION_HELP
 from pinfold_compiler.source import Source
 from pinfold_runtime.core.conditions import ConditionError
-from pinfold_runtime.core.policy import Policy, Rule
-from pinfold_runtime.core.values import Json, encode_sorted
+from pinfold_runtime.core.decision import Target
+from pinfold_runtime.core.errors import UsageError
+from pinfold_runtime.core.policy import Policy
 
 _SYNTAX_ERROR = re.compile(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)")
 _FOREIGN = {"and": "&&", "or": "||", "not": "!", "=": "==", "&": "&&", "|": "||"}
-
-
-class Subject:
-    """One pinned definition that a condition is evaluated for."""
-
-    def __init__(
-        self, label: str, tool: dict[str, str], schema: object, description: str = ""
-    ) -> None:
-        self.description = description
-        self.label = label
-        self.tool = tool
-        self.schema: Json = schema if isinstance(schema, dict) else {}
-        self._looks: dict[frozenset[str], Hashable] = {}
-
-    @cached_property
-    def arguments(self) -> Shape:
-        return Shape.of(self.schema)
-
-    def look(self, names: frozenset[str]) -> Hashable:
-        """Equal for two subjects only if they are alike in all that concerns these arguments."""
-        if names not in self._looks:
-            rest, declared = dict(self.schema), self.schema.get("properties")
-            if isinstance(declared, dict) and isinstance(rest.get("required", []), list):
-                rest["properties"] = {name: declared.get(name) for name in names}
-                rest["required"] = [name for name in names if name in rest.get("required", ())]
-                rest["title"] = rest["description"] = None
-            look = encode_sorted(rest)
-            self._looks[names] = self if b'"$ref"' in look else look
-        return self._looks[names]
-
-
-class Subjects:
-    def __init__(self, offers: Mapping[str, Offer]) -> None:
-        self._offers = offers
-        self._tools: dict[tuple[str, str], list[Subject]] = {}
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [name for offer in self._offers.values() for name in offer.tools | offer.prompts]
-
-    def of_tool(self, server: str, name: str) -> list[Subject]:
-        if (server, name) not in self._tools:
-            offer = self._offers[server]
-            tool = {"server": server, "name": name, "class": offer.classes[name]}
-            self._tools[server, name] = [
-                Subject(f"{server}/{name}", tool, it.get("inputSchema"), str(it.get("description")))
-                for it in offer.definitions(name)
-            ]
-        return self._tools[server, name]
-
-    def of_rule(self, rule: Rule) -> Iterator[Subject]:
-        for server, names in rule.tools.items():
-            for name in names:
-                yield from self.of_tool(server, name)
-        for server, names in rule.prompts.items():
-            for listing in self._offers[server].pin.listings(None):
-                for name in sorted(listing.prompts.keys() & names):
-                    tool = {"server": server, "name": name, "class": "read"}
-                    label = f"the prompt {server}/{name}"
-                    yield Subject(label, tool, prompt_schema(listing.prompts[name]))
-
-
-def prompt_schema(prompt: Json) -> Json:
-    declared = [a for a in prompt.get("arguments") or () if isinstance(a, dict) and "name" in a]
-    properties = {str(argument["name"]): {"type": "string"} for argument in declared}
-    required = {str(argument["name"]) for argument in declared if argument.get("required")}
-    return {"type": "object", "properties": properties, "required": sorted(required)}
 
 
 def check_conditions(source: Source, policy: Policy, subjects: Subjects) -> None:
@@ -100,11 +34,24 @@ def check_conditions(source: Source, policy: Policy, subjects: Subjects) -> None
         if entry.when is None or (tree := _parsed(source, route, entry.when)) is None:
             continue
         problems = [*constant_problems(tree), *_unknown_names(tree, source, policy, subjects)]
-        problems += _problems_on(tree, list(subjects.of_rule(rule)), section)
+        problems += _problems_on(tree, list(subjects.of(rule)), section)
         document, written = source.locate(route)
         for problem in problems:
             place = document.place_within(written, *tree.span(problem.expr))
             source.findings.append(Finding(problem.id, place, problem.message, problem.help))
+
+
+def check_question(when: str, target: Target, offers: Mapping[str, Offer]) -> None:
+    """For a condition on the command line. Raises UsageError."""
+    try:
+        tree = parse(when)
+    except ConditionError as error:
+        raise UsageError(f"the condition is not valid CEL: {error}") from None
+    offer = offers.get(target.server)
+    subjects = subjects_in(offer.pin, target, offer.classes.get(target.name, "")) if offer else []
+    for problem in (*constant_problems(tree), *_problems_on(tree, subjects, "grants")):
+        if problem.id in ERRORS:
+            raise UsageError(problem.message, problem.help)
 
 
 def _parsed(source: Source, route: Route, when: str) -> Tree | None:
@@ -147,8 +94,8 @@ def _problems_on(tree: Tree, subjects: list[Subject], role: str) -> Iterator[Pro
     """Each problem once, naming the first tool that has it."""
     found: defaultdict[tuple[str, Expr], list[tuple[Problem, list[Subject]]]] = defaultdict(list)
     sound: set[Expr] = set()
-    for group in _alike(tree, subjects or [Subject("this rule", {}, {})]):
-        arguments, tool = group[0].arguments, group[0].tool
+    for group in _alike(tree, subjects) or [[]]:
+        arguments, tool = (group[0].arguments, group[0].tool) if group else (Shape.of({}), {})
         typing = Typing(tree.root, arguments, tool, role)
         problems = [*typing.problems, *typed_problems(tree, typing)]
         problems += slipping_defaults(tree, arguments, tool, role)
@@ -158,7 +105,7 @@ def _problems_on(tree: Tree, subjects: list[Subject], role: str) -> Iterator[Pro
     for (_, expr), cases in found.items():
         problem = cases[0][0]
         if not (problem.everywhere and expr in sound):
-            labels = list({s.label: None for _, group in cases for s in group})
+            labels = list({s.label: None for _, group in cases for s in group}) or ["this rule"]
             others = f" (and {count(len(labels) - 1, 'other')})" if labels[1:] else ""
             message = problem.message.replace("{tool}", labels[0] + others)
             yield Problem(problem.id, expr, message, problem.help)

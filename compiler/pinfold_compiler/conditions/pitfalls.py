@@ -7,7 +7,7 @@ from typing import Any
 from pinfold_compiler.argument_roles import is_path_name
 from pinfold_compiler.conditions.inference import Problem, Type, Typing
 from pinfold_compiler.conditions.shapes import Shape
-from pinfold_compiler.conditions.tree import Expr, Tree, text_conditions
+from pinfold_compiler.conditions.tree import Expr, Tree, evaluation_fault, quoted, text_conditions
 from pinfold_compiler.findings import suggest
 from pinfold_runtime.core.conditions import ConditionError
 from pinfold_runtime.core.paths import within
@@ -25,11 +25,11 @@ def constant_problems(tree: Tree) -> Iterator[Problem]:
     for expr in tree.nodes:
         last = expr.operands[-1] if expr.operands else expr
         if expr.is_call("matches") and last.text is not None:
-            if fault := _evaluation_fault(f'"".matches({_literal(last.text)})'):
+            if fault := evaluation_fault(f'"".matches({quoted(last.text)})'):
                 help = 'RE2 has no lookaround or back-references; write r"…" to keep backslashes'
                 yield Problem("bad-regex", last, fault, help)
         elif expr.is_call("timestamp", "duration") and last.text is not None:
-            if _evaluation_fault(f"type({expr.value}({_literal(last.text)})) != bool"):
+            if evaluation_fault(f"type({expr.value}({quoted(last.text)})) != bool"):
                 example = "2027-06-30T00:00:00Z" if expr.value == "timestamp" else "1h30m"
                 message, help = f"this is no {expr.value}", f'write it like "{example}"'
                 yield Problem("condition-type", last, message, help)
@@ -50,18 +50,6 @@ def _folder_problems(folder: Expr) -> Iterator[Problem]:
     if "*" in folder.value:
         help = "name the folder; within() covers all below it"
         yield Problem("impossible-value", folder, "within() takes no globs", help)
-
-
-def _evaluation_fault(source: str) -> str:
-    try:
-        text_conditions().compile(source).holds({}, {})
-    except ConditionError as error:
-        return str(error)
-    return ""
-
-
-def _literal(text: str) -> str:
-    return encode_sorted(text).decode()
 
 
 def equalities(expr: Expr) -> Iterator[tuple[Expr, Expr]]:

@@ -67,12 +67,12 @@ class Shape:
         return name in self.names or self.invites_more or is_free_form
 
     def requires(self, name: str) -> bool:
-        return all(name in required_names(branch) for branch in self._of_kind("map"))
+        return all(name in required_names(branch) for branch in self.of_kind("map"))
 
     def field(self, name: str, declared_only: bool = False) -> "Shape":
         """With `declared_only`, branches that say nothing of the field are passed over."""
         if (name, declared_only) not in self._fields:
-            found = [_field_schemas(branch, name) for branch in self._of_kind("map")]
+            found = [_field_schemas(branch, name) for branch in self.of_kind("map")]
             found = [schemas for schemas in found if schemas or not declared_only]
             self._fields[name, declared_only] = self._union(found)
         return self._fields[name, declared_only]
@@ -82,7 +82,7 @@ class Shape:
         return self._union(
             [
                 [p["items"] for p in branch if "items" in p and "prefixItems" not in p]
-                for branch in self._of_kind("list")
+                for branch in self.of_kind("list")
             ]
         )
 
@@ -99,7 +99,7 @@ class Shape:
     def _parts(self) -> Iterator[Json]:
         return (part for branch in self.branches for part in branch)
 
-    def _of_kind(self, kind: str) -> list[Branch]:
+    def of_kind(self, kind: str) -> list[Branch]:
         return [branch for branch in self.branches if kind in branch_kinds(branch)]
 
     def _union(self, alternatives: list[list[object]]) -> "Shape":

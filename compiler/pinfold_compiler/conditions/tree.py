@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pinfold_runtime.core.conditions import Conditions
+from pinfold_runtime.core.conditions import ConditionError, Conditions
+from pinfold_runtime.core.values import encode_sorted
 
 Form = Literal["constant", "name", "select", "has", "call", "method", "list", "map", "loop"]
 _Message = dict[int, list[Any]]  # protobuf fields by number, as in CEL's `syntax.proto`
@@ -110,6 +111,19 @@ def text_conditions() -> Conditions:
 def parse(source: str) -> Tree:
     """Raises ConditionError."""
     return Tree(source, text_conditions().compile(source).serialized())
+
+
+def evaluation_fault(source: str) -> str:
+    """Why an expression of constants fails, or nothing."""
+    try:
+        text_conditions().compile(source).holds({}, {})
+    except ConditionError as error:
+        return str(error)
+    return ""
+
+
+def quoted(text: str) -> str:
+    return encode_sorted(text).decode()
 
 
 def _expr(data: bytes) -> Expr:

@@ -13,12 +13,17 @@ PROVED_IDS = ("never-true", "always-true", "covered-grant")
 
 def lint(compilation: Compilation, now: float, prove: bool = False) -> list[Finding]:
     coverage = Coverage(compilation.draft)
+    idle: set[tuple[str, str]] = set()
     findings = [
         *compilation.source.findings,
         *server_warnings(compilation),
-        *rule_warnings(compilation, coverage, now),
+        *rule_warnings(compilation, coverage, now, idle),
         *ToolWarnings(compilation, coverage).find(),
     ]
+    if prove and not compilation.findings:
+        from pinfold_compiler.lint.proved import ProvedWarnings
+
+        findings += ProvedWarnings(compilation, coverage, idle).find()
     unchecked = () if prove else PROVED_IDS
     # An entry with an error is not looked at further, so its comments seem to silence nothing.
     kept = without_ignored(

@@ -16,10 +16,13 @@ from pinfold_runtime.core.folders import FILES
 from pinfold_runtime.core.policy import STRICTNESS, Rule
 
 
-def rule_warnings(compilation: Compilation, coverage: Coverage, now: float) -> Iterator[Finding]:
+def rule_warnings(
+    compilation: Compilation, coverage: Coverage, now: float, idle: set[tuple[str, str]]
+) -> Iterator[Finding]:
+    """Adds the section and name of each rule that it reports as needless to `idle`."""
     source, policy = compilation.source, compilation.draft
     # Of two rules that cover each other the later is reported, and then covers nothing itself.
-    idle = {("grants", name) for name, rule in policy.grants.items() if has_expired(rule, now)}
+    idle |= {("grants", name) for name, rule in policy.grants.items() if has_expired(rule, now)}
     for section, name, entry in reversed(list(source.rules())):
         route, rule = (section, name), getattr(policy, section)[name]
         yield from _empty_selections(compilation, route, entry, rule)
@@ -27,6 +30,7 @@ def rule_warnings(compilation: Compilation, coverage: Coverage, now: float) -> I
             place = source.place((*route, "expires"))
             yield Finding("expired-grant", place, f'"{name}" has expired', "remove it, or renew it")
         elif section == "grants" and (by := coverage.covering(rule, "guardrails", _cancels(rule))):
+            idle.add(route)
             message = f'all that "{name}" grants is denied by {some(by)}'
             help = "remove the grant, or narrow the guardrail with `except` or `to`"
             also = source.place(("guardrails", min(by)))

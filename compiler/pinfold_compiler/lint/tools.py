@@ -5,7 +5,7 @@ from functools import cache
 
 from pinfold_compiler import argument_roles
 from pinfold_compiler.compile import Compilation
-from pinfold_compiler.conditions.check import Subject
+from pinfold_compiler.conditions.subjects import Subject
 from pinfold_compiler.conditions.tree import parse
 from pinfold_compiler.document import Route
 from pinfold_compiler.findings import Finding, some
@@ -25,17 +25,12 @@ class ToolWarnings:
         self._paths = cache(lambda subject: argument_roles.path_arguments(subject.arguments))
         self._outputs = cache(lambda subject: argument_roles.output_arguments(subject.arguments))
         self._dispatch = cache(_dispatch_argument)
-        self._fault = cache(lambda subject: ArgumentCheck(subject.schema or {"not": {}}).fault)
+        self._fault = cache(lambda subject: ArgumentCheck(subject.schema).fault)
 
     def find(self) -> Iterator[Finding]:
         for section, name, entry in self._compilation.source.rules():
             route, rule = (section, name), getattr(self._compilation.draft, section)[name]
-            tools = [
-                (Target(server, tool), subject)
-                for server, names in rule.tools.items()
-                for tool in names
-                for subject in self._compilation.subjects.of_tool(server, tool)
-            ]
+            tools = list(self._compilation.subjects.tools_of(rule))
             yield from self._unchecked_paths(route, rule, tools)
             if section == "grants":
                 yield from self._destructive_globs(route, entry, rule, tools)
@@ -43,16 +38,14 @@ class ToolWarnings:
                 yield from self._dispatchers(route, rule, tools)
                 yield from self._unusable(route, tools)
 
-    def _unchecked_paths(
-        self, route: Route, rule: Rule, tools: list[tuple[Target, Subject]]
-    ) -> Iterator[Finding]:
+    def _unchecked_paths(self, route: Route, rule: Rule, tools: list[Subject]) -> Iterator[Finding]:
         if "within" not in (rule.when or "") or not _arguments_read(rule.when):
             return
         missed = {
             f'"{name}" of {subject.label}'
-            for target, subject in tools
+            for subject in tools
             for name in self._paths(subject)
-            if not self._is_checked(rule, target, name)
+            if not self._is_checked(rule, subject.target, name)
         }
         if missed:
             message = f"the path check does not look at {some(missed, 3)}"
@@ -60,16 +53,16 @@ class ToolWarnings:
             yield self._finding("unchecked-path", (*route, "when"), message, help)
 
     def _destructive_globs(
-        self, route: Route, entry: RuleEntry, rule: Rule, tools: list[tuple[Target, Subject]]
+        self, route: Route, entry: RuleEntry, rule: Rule, tools: list[Subject]
     ) -> Iterator[Finding]:
         if rule.mode != "allow" or entry.classes or not any(map(is_glob, entry.tools or ())):
             return
         exposed = {
             subject.label
-            for target, subject in tools
+            for subject in tools
             if subject.tool["class"] == "destructive"
-            and target.name not in (entry.tools or ())
-            and not self._coverage.is_guarded(rule, target, lambda it: it.when is None)
+            and subject.target.name not in (entry.tools or ())
+            and not self._coverage.is_guarded(rule, subject.target, lambda it: it.when is None)
         }
         if exposed:
             message = f"a glob allows tools that may destroy: {some(exposed, 4)}"
@@ -77,32 +70,32 @@ class ToolWarnings:
             yield self._finding("destructive-glob", (*route, "tools"), message, help)
 
     def _writing_reads(
-        self, route: Route, entry: RuleEntry, rule: Rule, tools: list[tuple[Target, Subject]]
+        self, route: Route, entry: RuleEntry, rule: Rule, tools: list[Subject]
     ) -> Iterator[Finding]:
         if set(entry.classes or ()) != {"read"}:
             return
         writers = {
             f'{subject.label} ("{name}")'
-            for target, subject in tools
+            for subject in tools
             for name in self._outputs(subject)
-            if not self._is_checked(rule, target, name)
+            if not self._is_checked(rule, subject.target, name)
         }
         if writers:
             message = f"this also grants tools that take a file to write to: {some(writers, 4)}"
             help = "add `when: '!has(args.NAME)'`, or correct the server's `classes`"
             yield self._finding("read-tool-writes", (*route, "class"), message, help)
 
-    def _dispatchers(
-        self, route: Route, rule: Rule, tools: list[tuple[Target, Subject]]
-    ) -> Iterator[Finding]:
-        for target, subject in tools:
-            if (name := self._dispatch(subject)) and not self._is_checked(rule, target, name):
+    def _dispatchers(self, route: Route, rule: Rule, tools: list[Subject]) -> Iterator[Finding]:
+        for subject in tools:
+            if (name := self._dispatch(subject)) and not self._is_checked(
+                rule, subject.target, name
+            ):
                 message = f'{subject.label} runs whichever tool "{name}" names'
                 help = f"limit it with `when: args.{name} in […]`, or leave it out with `except`"
                 yield self._finding("tool-runs-tools", route, message, help)
 
-    def _unusable(self, route: Route, tools: list[tuple[Target, Subject]]) -> Iterator[Finding]:
-        for _, subject in tools:
+    def _unusable(self, route: Route, tools: list[Subject]) -> Iterator[Finding]:
+        for subject in tools:
             if fault := self._fault(subject):
                 message = f"every call to {subject.label} is refused: {fault}"
                 help = "pin a version of the server whose schema is valid and complete"
