@@ -1,10 +1,10 @@
 import os
-import time
 from itertools import islice
 from typing import Annotated
 
 import typer
 
+from pinfold.journal_options import Agent, Since, parse_when
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import moment, print_json, print_table, say
 from pinfold_runtime.core.units import parse_duration
@@ -12,11 +12,10 @@ from pinfold_runtime.host.home import Host
 
 app = new_command("See and undo what agents did in their folders.")
 
-Agent = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Only this caller's.")]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="Show the newest N.")]
 
 
-@app.command(epilog=example("pinfold files trash --as research-bot"))
+@app.command(epilog=example("pinfold files trash --agent research-bot"))
 def trash(caller: Agent = None, limit: Limit = 100, as_json: AsJson = False) -> None:
     """List the deleted and overwritten files that can be restored, newest first."""
     from pinfold_runtime.files.trash import Trash
@@ -75,7 +74,7 @@ def audit(
     path: Annotated[
         str | None, typer.Option("--path", metavar="PATH", help="Only this file or folder.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="AGE", help="Such as 24h.")] = None,
+    since: Since = None,
     changes: Annotated[bool, typer.Option("--changes", help="Leave out reading.")] = False,
     limit: Limit = 100,
     as_json: AsJson = False,
@@ -84,7 +83,7 @@ def audit(
     from pinfold_runtime.files.audit import READING, actions
     from pinfold_runtime.host.journal.query import Reader
 
-    found = actions(Reader(Host()), caller, time.time() - parse_duration(since) if since else None)
+    found = actions(Reader(Host()), caller, parse_when(since))
     if path:
         found = (action for action in found if action.touches(os.path.abspath(path)))
     if changes:

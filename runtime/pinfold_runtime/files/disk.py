@@ -41,10 +41,10 @@ class Spot(NamedTuple):
         return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
 
     def open(self) -> BinaryIO:
-        _refuse_special(self.existing())
+        refuse_special(self.existing().st_mode)
         file = os.fdopen(os.open(self.name, FILE, dir_fd=self.folder), "rb")
         try:
-            _refuse_special(os.fstat(file.fileno()))
+            refuse_special(os.fstat(file.fileno()).st_mode)
         except OSError:
             file.close()
             raise
@@ -197,10 +197,10 @@ def _rename(source: Spot, target: Spot) -> None:
     os.replace(source.name, target.name, src_dir_fd=source.folder, dst_dir_fd=target.folder)
 
 
-def _refuse_special(status: os.stat_result) -> None:
-    if stat.S_ISDIR(status.st_mode):
+def refuse_special(mode: int) -> None:
+    if stat.S_ISDIR(mode):
         raise OSError(errno.EISDIR, "it is a folder")
-    if not stat.S_ISREG(status.st_mode):
+    if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "it is not a regular file")
 
 

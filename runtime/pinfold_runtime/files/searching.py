@@ -30,7 +30,9 @@ def search(
     args = {"text": text, "match_case": match_case, "limit": limit}
     hunt = _Search(warden, cancelled, args)
     with disk.reach(path) as spot:
-        is_folder = stat.S_ISDIR(spot.existing().st_mode)
+        mode = spot.existing().st_mode
+        if not (is_folder := stat.S_ISDIR(mode)):
+            disk.refuse_special(mode)
         found = hunt.in_folder(spot, path, 0) if is_folder else hunt.in_file(*spot, path)
         lines = list(islice(found, limit + 1))
     if len(lines) > limit:

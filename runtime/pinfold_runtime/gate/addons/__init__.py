@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol
 
+from pinfold_runtime.core.folders import FILES
+from pinfold_runtime.core.settings import settings_of
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.wire.messages import Result
 
@@ -25,4 +27,26 @@ class Addon(Protocol):
 
 def addons_for(catalog: "Catalog") -> list[Addon]:
     """Innermost first. Called once for each caller, scope and bundle."""
-    return []
+    settings = settings_of(catalog.policy, catalog.caller)
+    addons: list[Addon] = []
+    if catalog.scope.workflow is not None:
+        from pinfold_runtime.gate.addons.preflight import Preflight
+
+        addons.append(Preflight(catalog.scope.workflow))
+    if catalog.policy.folders and FILES in catalog.servers:
+        from pinfold_runtime.gate.addons.folder_notes import FolderNotes
+
+        addons.append(FolderNotes(catalog))
+    if settings.tool_search:
+        from pinfold_runtime.gate.addons.tool_search import SearchTools
+
+        addons.append(SearchTools(catalog, settings.tool_search.above, inner=list(addons)))
+    if settings.results:
+        from pinfold_runtime.gate.addons.results import BigResults
+
+        addons.append(BigResults(settings.results))
+    if settings.may_request and not catalog.scope.dry_run:
+        from pinfold_runtime.gate.addons.access_requests import AskForAccess
+
+        addons.append(AskForAccess())
+    return addons

@@ -1,0 +1,3 @@
+from tests.enforcer.conftest import fake, run
+
+__all__ = ["fake", "run"]
