@@ -13,7 +13,7 @@ from pinfold_runtime import __version__
 
 PANELS = {
     "Start": "demo init adopt wrap enroll",
-    "Write policy": "server pin grant revoke permissions agent requests",
+    "Write policy": "server pin grant revoke permissions agent admin requests",
     "Review": "lint test explain access diff who-can suggest",
     "Release": "build keygen sign publish apply",
     "Deploy": "trust verify deploy sync service backup",

@@ -117,3 +117,14 @@ def test_setting_a_secret_starts_the_server_that_lacked_it(pinfold, fake, run):
     assert 'lacks the secret "token"' in refusal(client.call("act"))
     pinfold("secret", "set", "token", input="second-value")
     assert passes(client)
+
+
+def test_a_failed_check_does_not_end_an_open_call(pinfold, fake, run):
+    server = fake()
+    deploy(pinfold, {"s": {**server.entry, "recheck": "0s"}})
+    client = run()
+    slow = client.start_call("act", sleep=3)
+    eventually(server.received)
+    server.set(stuck_cursor=True)
+    assert "unreachable" in refusal(client.call("act"))
+    assert "isError" not in client.response(slow)["result"]

@@ -186,3 +186,13 @@ def test_trace_context_passes_and_bad_versions_are_refused(pinfold, fake, run):
         "error"
     ]
     assert (error["code"], error["data"]["supported"][0]) == (-32022, MODERN)
+
+
+def test_a_retry_of_a_call_that_has_ended_is_answered(pinfold, fake, run):
+    server = fake()
+    deploy(pinfold, {"s": {**server.entry, "client_features": "elicitation", "timeout": "2s"}})
+    client = run(version=MODERN, capabilities={"elicitation": {}})
+    state = client.call("act", **QUESTION)["result"]["requestState"]
+    eventually(lambda: server.received("notifications/cancelled"))
+    retry = {"name": "act", "arguments": QUESTION, "requestState": state}
+    assert "expired" in client.request("tools/call", retry)["error"]["message"]

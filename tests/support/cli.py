@@ -10,6 +10,9 @@ from pathlib import Path
 PINFOLD = str(Path(sysconfig.get_path("scripts")) / "pinfold")
 
 
+_FOREIGN = ("XDG_", "GIT_", "GITHUB_", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "APPDATA", "LOCALAPPDATA")
+
+
 class Pinfold:
     def __init__(self, folder):
         self.cwd = folder / "repo"
@@ -18,11 +21,10 @@ class Pinfold:
         self.cwd.mkdir(parents=True)
         self.user_home.mkdir()
         self.env = {
-            **{
-                k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "GIT_", "GITHUB_"))
-            },
+            **{k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN)},
             "PINFOLD_HOME": str(self.state),
             "HOME": str(self.user_home),
+            "USERPROFILE": str(self.user_home),
             "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
             "GIT_AUTHOR_NAME": "test",
             "GIT_AUTHOR_EMAIL": "test@example.com",

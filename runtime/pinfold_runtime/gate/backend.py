@@ -163,7 +163,8 @@ class Backend:
                 began = time.monotonic()
                 try:
                     await self._run_once()
-                except PinfoldError as error:
+                except Exception as fault:
+                    error = fault if isinstance(fault, PinfoldError) else UpstreamError(repr(fault))
                     if time.monotonic() - began > _LAST_RETRY_SECONDS:
                         delay = _FIRST_RETRY_SECONDS
                     self._retry_at = time.monotonic() + delay
@@ -188,22 +189,29 @@ class Backend:
         finally:
             self.connection = None
             self.subscription.detach()
-            closing = self.enforcer.spawn(connection.close())
-            await asyncio.shield(closing)
+            self._tell_waiters()
+            is_in_use = self.enforcer.has_calls_on(connection)
+            closing = self.enforcer.spawn(self._close_when_idle(connection))
+            if not is_in_use:  # a successor may need its port or its lock
+                await asyncio.shield(closing)
+
+    async def _close_when_idle(self, connection: Connection) -> None:
+        try:
+            while self.enforcer.has_calls_on(connection) and not connection.ended.done():
+                await asyncio.sleep(0.05)
+        finally:
+            await connection.close()
 
     async def _serve(self, connection: Connection) -> None:
         while not (self._is_retired or self.is_quarantined):
             if connection.ended.done():
                 raise _Crashed(connection.ended.result().message, connection.ended.result().help)
             if self._wants_check:
-                async with _patiently():
+                # A server that does one thing at a time lists only after its open calls.
+                async with _patiently(self.server.timeout if self.open_calls else 0):
                     await self._check(connection, is_first=False)
             else:
                 await self._nap()
-        self.connection = None
-        self._tell_waiters()
-        while self.open_calls and not connection.ended.done():
-            await asyncio.sleep(0.05)
 
     async def _check(self, connection: Connection, is_first: bool) -> None:
         self._wants_check = self._is_announced = False
@@ -282,9 +290,9 @@ class _Crashed(UpstreamError):
 
 
 @contextlib.asynccontextmanager
-async def _patiently() -> AsyncIterator[None]:
+async def _patiently(extra_seconds: float = 0) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(START_SECONDS):
+        async with asyncio.timeout(START_SECONDS + extra_seconds):
             yield
     except TimeoutError:
         raise UpstreamError(f"the server did not answer within {START_SECONDS:g} s") from None

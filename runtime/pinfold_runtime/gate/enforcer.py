@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("pinfold")
 
 _POLL_SECONDS = 0.2
+_POLLS_A_RETRY = 25
 _FRESH_SECONDS = 0.002  # less than any command takes to end after its change
 _SLOW_SECONDS = 1.0
 _FINISHING_SECONDS = 30
@@ -128,6 +129,11 @@ class Enforcer:
         self.mask = Mask(values)
         self.recorder.journal.set_known_secrets(values)
 
+    def has_calls_on(self, connection: object) -> bool:
+        return any(
+            getattr(call, "connection", None) is connection for call in self.running.values()
+        )
+
     def slow_calls(self) -> list[Running]:
         before = time.monotonic() - _SLOW_SECONDS
         return [call for call in self.running.values() if call.began < before]
@@ -140,6 +146,8 @@ class Enforcer:
             await asyncio.wait(self.requests)
         if self.finishing:  # their answers are kept for the agent's next try
             await asyncio.wait(self.finishing, timeout=_FINISHING_SECONDS)
+        for call in list(self.running.values()):
+            call.stop("Pinfold is shutting down.")
         for task in self._tasks | self.requests:
             task.cancel()
         while self._tasks or self.requests:
@@ -184,8 +192,10 @@ class Enforcer:
         self.problem = problem
 
     async def _poll(self) -> None:
-        while True:
+        for turn in count(1):
             await asyncio.sleep(_POLL_SECONDS)
+            if self.problem and turn % _POLLS_A_RETRY == 0:  # a wrong clock may have been put right
+                self._version = _UNSEEN
             self.refresh()
             now = time.monotonic()
             for call in list(self.running.values()):  # cheaper than a timer for each call

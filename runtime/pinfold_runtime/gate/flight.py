@@ -45,7 +45,7 @@ class Flight:
         self.backend = call.backend
         self._record = record
         self._land: Callable[[Ending], None] | None = land
-        self.backend.open_calls += 1  # so that it is not stopped while the journal is written
+        self.backend.open_calls += 1
         call.enforcer.recorder.record_then(record, self._leave)
 
     @property

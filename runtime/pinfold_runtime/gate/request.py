@@ -44,6 +44,7 @@ class Request:
     on_end: Callable[[Result | RpcError | None], None] | None = None
     _progress_base = _progress = 0.0
     _asking: asyncio.Lock | None = None
+    _retried: asyncio.Future[Any] | None = None
 
     def __init__(
         self, session: "Session", request_id: RequestId, method: str, params: Json, stream: Stream
@@ -61,7 +62,7 @@ class Request:
         self.stream: Stream | None = stream  # None once answered, and between two rounds
         self.meta: Json = meta if isinstance(meta, dict) else {}
         self.is_modern = protocol.META_VERSION in self.meta
-        session.open.setdefault(request_id, []).append(self)
+        session.open[self] = None
 
     @property
     def version(self) -> str:
@@ -107,6 +108,8 @@ class Request:
             except (ValueError, RecursionError):  # it cannot be parsed, so it cannot be masked
                 answer = RpcError(protocol.INTERNAL_ERROR, "The server's answer is malformed.")
                 self._release(self._response(answer))
+        if self._retried:  # it ended between two rounds, so no retry can take it up
+            self._retried.cancel()
         on_end, self.on_end, self.work, self.call = self.on_end, None, None, None
         if on_end:
             on_end(answer)
@@ -162,6 +165,7 @@ class Request:
     ) -> None:
         """Go on under the id and stream of the client's retry."""
         self._bind(session, request_id, params, stream)
+        assert self._retried
         self._retried.set_result(params.get("inputResponses"))
 
     def is_retried_by(self, session: "Session", method: str, params: Json) -> bool:
@@ -170,7 +174,8 @@ class Request:
             for sent in (self.params, params)
         ]
         is_same = method == self.method and encode_sorted(calls[0]) == encode_sorted(calls[1])
-        return is_same and session.scope == self.session.scope and not self._retried.done()
+        is_waiting = self._retried is not None and not self._retried.done()
+        return is_same and is_waiting and session.scope == self.session.scope
 
     async def _ask_in_a_round(self, questions: dict[str, Json]) -> dict[str, Json]:
         """Answer `input_required` and wait here. The state is a random name, good for one retry."""
@@ -180,7 +185,7 @@ class Request:
             if len(rounds) >= _MAX_ROUNDS_WAITING:
                 rounds.pop(next(iter(rounds))).cancel()
             state = os.urandom(16).hex()
-            self._retried: asyncio.Future[Any] = self.session.enforcer.loop.create_future()
+            self._retried = self.session.enforcer.loop.create_future()
             rounds[state] = self
             result = {
                 "resultType": "input_required",
@@ -221,10 +226,7 @@ class Request:
     def _release(self, last: Json | None) -> None:
         if stream := self.stream:
             self.stream = None
-            sharing_the_id = self.session.open[self.id]
-            sharing_the_id.remove(self)
-            if not sharing_the_id:
-                del self.session.open[self.id]
+            del self.session.open[self]
             stream(last)
 
 

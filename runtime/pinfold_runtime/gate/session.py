@@ -34,7 +34,7 @@ class Session:
         self.capabilities: Json = {}
         self.origin: Json = {"transport": "stdio"}  # for the journal; another front sets its own
         self.log_level: str | None = None
-        self.open: dict[RequestId, list[Request]] = {}
+        self.open: dict[Request, None] = {}  # not by id, as clients that share a session share ids
         self.watch = Watch(self)
         self._questions: dict[RequestId, asyncio.Future[Json]] = {}
         self._is_announced = False
@@ -70,9 +70,7 @@ class Session:
                 return []
         if message.method == "notifications/cancelled":
             cancelled = (message.params or {}).get("requestId")
-            for request in (
-                list(self.open.get(cancelled, ())) if isinstance(cancelled, (int, str)) else ()
-            ):
+            for request in [each for each in self.open if each.id == cancelled]:
                 request.cancel()
         elif message.method is None:
             if message.result is None and message.error is None:
@@ -99,7 +97,7 @@ class Session:
             del self._questions[question_id]
 
     def requests(self) -> list[Request]:
-        return [request for sharing_an_id in self.open.values() for request in sharing_an_id]
+        return list(self.open)
 
     def close(self) -> None:
         for request in self.requests():
