@@ -53,7 +53,9 @@ def targets(scratch, upstream):
             KEY,
             {"PINFOLD_HOME": str(local.state)},
         ),
-        mcpbench.Target("peer-remote", shlex.join([peer, "--transport", "streamablehttp", upstream])),
+        mcpbench.Target(
+            "peer-remote", shlex.join([peer, "--transport", "streamablehttp", upstream])
+        ),
         mcpbench.Target(
             "pinfold-remote",
             shlex.join([PINFOLD, "run", "--as", "bot", "--server", "echo"]),
@@ -103,7 +105,8 @@ def print_idle_memory(scratch, server, count, *options):
                 memory.append(psutil.Process(serve.process.pid).memory_info().rss / 2**20)
     one, many = memory
     kind = "remote" if "url" in server else "local"
-    print(f"One idle agent of a {kind} server: {one:.0f} MiB. {count}: {many:.0f} MiB, {many / one:.2f} times.")
+    print(f"Idle agents of a {kind} server: one {one:.0f} MiB, {count} {many:.0f} MiB", end="")
+    print(f" ({many / one:.2f} times)")
 
 
 def main():

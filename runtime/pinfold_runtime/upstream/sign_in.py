@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import os
+import select
 import socket
 import sys
-import threading
 from collections.abc import AsyncIterator
 from typing import Protocol
 from urllib.parse import parse_qs
@@ -24,6 +24,7 @@ from pinfold_runtime.upstream.transport import Endpoint
 from pinfold_runtime.wire.addresses import is_private_in_transit
 
 _WAIT_SECONDS = 600
+_MAX_PASTED_BYTES = 16 << 10
 _SESSION = "terminal"
 
 
@@ -166,24 +167,45 @@ async def _callback(
             return web.Response(status=404, text="This is not the sign-in that Pinfold started.")
         return web.Response(text="You can close this tab and go back to the terminal.")
 
-    def pasted(line: str) -> None:
-        if line and not offer(line if "://" in line[:8] else f"http://{line}"):
+    async def read_pasted() -> None:
+        async for line in _typed_lines():
+            if offer(line if "://" in line[:8] else f"http://{line}"):
+                return
             person.pasted_something_else()
-
-    def read_pasted() -> None:
-        # Unbuffered, since a thread that holds the lock of sys.stdin would stall the exit.
-        with contextlib.suppress(OSError, ValueError, RuntimeError):
-            for line in open(sys.stdin.fileno(), "rb", buffering=0, closefd=False):  # noqa: SIM115
-                loop.call_soon_threadsafe(pasted, line.decode("utf-8-sig", "replace").strip())
 
     runner = web.ServerRunner(web.Server(answer, access_log=None), shutdown_timeout=1)
     await runner.setup()
+    reading = asyncio.create_task(read_pasted())
     try:
         await web.SockSite(runner, listener).start()
-        threading.Thread(target=read_pasted, daemon=True).start()
         yield arrival
     finally:
+        reading.cancel()
         await runner.cleanup()
+
+
+async def _typed_lines() -> AsyncIterator[str]:
+    """Never blocks in a read, which would take the answer to the command's next question."""
+    line = b""
+    with contextlib.suppress(OSError, ValueError):
+        while (key := _next_key()) != b"":
+            await asyncio.sleep(0.05 if key is None else 0)
+            if key not in (b"\r", b"\n"):
+                line = line[-_MAX_PASTED_BYTES:] + (key or b"")
+            elif line.strip():
+                yield line.decode("utf-8-sig", "replace").strip()
+                line = b""
+    if line.strip():
+        yield line.decode("utf-8-sig", "replace").strip()
+
+
+def _next_key() -> bytes | None:
+    """None while nothing is typed, and empty at the end of the input."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.getche() if msvcrt.kbhit() else None
+    return os.read(0, 1) if select.select([0], [], [], 0)[0] else None
 
 
 async def _within_time(arrival: asyncio.Future[str]) -> str:

@@ -9,6 +9,7 @@ from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.front.http import checks, endpoint, metrics
 from pinfold_runtime.front.http.asgi import CLOSE, JSON, Http, HttpError, Receive, Send
 from pinfold_runtime.front.http.identity import Identities, Identity
+from pinfold_runtime.front.http.intake import Intake
 from pinfold_runtime.front.http.reply import Reply
 from pinfold_runtime.front.http.settings import Settings
 from pinfold_runtime.front.http.site import Site, host_name
@@ -31,6 +32,7 @@ class App:
         self._limits = settings.limits
         self._site = Site(settings)
         self._identities = Identities()
+        self._intake = Intake(enforcer)
         self._visitors: dict[str | Caller, Visitor] = {}
         self._metrics = metrics.Metrics(enforcer, self._visitors.values())
         self._refusals_logged = 0
@@ -72,7 +74,8 @@ class App:
 
     async def _mcp(self, http: Http) -> None:
         self._check_site(http)
-        self._enforcer.refresh()
+        if http.method != "POST":  # for a POST, the intake looks
+            self._enforcer.refresh()
         scheme, _, bearer = http.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (bearer := bearer.strip()):
             raise self._unauthorized(http, "Send a key, as `Authorization: Bearer KEY`.")
@@ -85,10 +88,13 @@ class App:
         if http.method == "POST":
             policy = self._identities.policy
             message = await endpoint.read_message(http, visitor)
-            self._enforcer.refresh()  # a body may take minutes to arrive
             if policy is not self._identities.policy and not self._identities.stands(identity):
-                raise self._revoked()
-            await endpoint.post(http, visitor, identity, scope, message)
+                raise self._revoked()  # while its body was arriving
+            if accepted := endpoint.accept(http, visitor, identity, scope, message):
+                self._intake.add(accepted[0], message, accepted[1])
+                await accepted[1].deliver()
+            else:
+                await http.respond(202)
         elif http.method == "GET":
             await endpoint.get(http, visitor, identity, scope)
         elif http.method == "DELETE":
@@ -97,9 +103,10 @@ class App:
             raise HttpError(405, "Use POST.", [(b"allow", b"GET, POST, DELETE")])
 
     async def _verified(self, http: Http, bearer: str) -> Identity:
+        self._enforcer.refresh()  # the key may be in a bundle of just now
         if self._identities.policy is None:
             raise HttpError(503, "This host has no usable bundle, so nothing is allowed.")
-        if identity := await self._identities.verified(bearer):
+        if identity := self._identities.known(bearer) or await self._identities.verified(bearer):
             return identity
         raise self._unauthorized(http, "The key or token is not accepted.", "invalid_token")
 
@@ -171,7 +178,6 @@ class App:
         if refusal.status in (401, 403, 413, 429):
             self._refusals_logged += 1
             if self._refusals_logged <= _REFUSALS_LOGGED_EACH_SECOND:
-                peer = http.connection.client[0] if http.connection.client else "a client"
-                fields = {"status": refusal.status, "peer": peer, "path": http.path[:200]}
-                text = "refused %s with %d: %s"
-                log.warning(text, peer, refusal.status, refusal.error.message, extra=fields)
+                fields = {"status": refusal.status, "path": http.path[:200], **http.origin()}
+                said = fields["address"], refusal.status, refusal.error.message
+                log.warning("refused %s with %d: %s", *said, extra=fields)

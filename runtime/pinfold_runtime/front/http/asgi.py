@@ -48,7 +48,8 @@ def too_many(what: str) -> HttpError:
 
 
 class Http:
-    __slots__ = ("_receive", "_send", "connection", "headers", "method", "path", "query", "status")
+    status = 0
+    extra_headers: Sequence[Header] = ()  # for its response, whichever kind that is
 
     def __init__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
@@ -56,8 +57,14 @@ class Http:
         self.query: bytes = scope["query_string"]
         self.connection: Connection = scope["state"]["connection"]
         self.headers = _by_name(scope["headers"])
-        self.status = 0
         self._receive, self._send = receive, send
+
+    def origin(self) -> dict[str, str]:
+        """Where it came from. Anyone can write `forwarded_for`, so it is only ever recorded."""
+        origin = {"address": self.connection.client[0] if self.connection.client else "unknown"}
+        if forwarded := self.headers.get("x-forwarded-for"):
+            origin["forwarded_for"] = forwarded[-200:]
+        return origin
 
     async def read_body(self, limit: int, take: Callable[[int], None]) -> bytes:
         """`take` is told of each piece of a body that comes in several, and may refuse it."""
@@ -82,13 +89,13 @@ class Http:
 
     async def respond(self, status: int, body: bytes = b"", headers: Sequence[Header] = ()) -> None:
         self.status = status
-        headers = [*headers, (b"content-length", b"%d" % len(body))]
+        headers = [*headers, *self.extra_headers, (b"content-length", b"%d" % len(body))]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
 
-    async def start_events(self, headers: Sequence[Header] = ()) -> None:
+    async def start_events(self) -> None:
         self.status = 200
-        headers = [*headers, *_EVENT_HEADERS]
+        headers = [*self.extra_headers, *_EVENT_HEADERS]
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})
 
     async def write(self, data: bytes, is_last: bool) -> None:

@@ -1,12 +1,10 @@
 """The MCP endpoint's three methods, for a caller that is known."""
 
-from collections.abc import Callable
-
 from msgspec import Raw
 
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.front.http import checks
-from pinfold_runtime.front.http.asgi import Header, Http, HttpError, too_many
+from pinfold_runtime.front.http.asgi import Http, HttpError, too_many
 from pinfold_runtime.front.http.identity import Identity
 from pinfold_runtime.front.http.reply import Reply
 from pinfold_runtime.front.http.visitor import Visitor
@@ -41,36 +39,30 @@ async def read_message(http: Http, visitor: Visitor) -> Message | list[Raw]:
         raise HttpError(400, error, request_id=messages.id_of_unreadable(body)) from None
 
 
-async def post(
+def accept(
     http: Http, visitor: Visitor, identity: Identity, scope: Scope, message: Message | list[Raw]
-) -> None:
-    headers: list[Header] = []
-    is_modern = isinstance(message, Message) and checks.is_modern(message, http.headers)
+) -> tuple[Session, Reply] | None:
+    """The session that a POST belongs to, and its reply. None if there is nothing to do."""
     if isinstance(message, list):
         session = _batch_session(http, visitor, scope, message)
-    elif is_modern and (message.method is None or message.id is None):
-        await http.respond(202)  # a cancellation could only hit another client's request
-        return
-    elif is_modern:
-        session = _modern_session(http, visitor, scope, message)
-    else:
-        session = _legacy_session(http, visitor, scope, message, headers.append)
-    if isinstance(message, Message) and message.method and message.id is not None:
-        visitor.make_room(1)
-        if "traceparent" in http.headers:
-            message.params = _with_trace(message.params or {}, http.headers)
-    reply = Reply(http, identity, visitor.replies)
-    reply.is_modern = is_modern
-    reply.requests = session.receive(message, reply.push)
-    if is_modern and isinstance(message, Message):
-        reply.is_standing = message.method == "subscriptions/listen"
-        if not reply.requests and reply.status == 200:  # refused for its form, before any handler
-            reply.status = 400
-    await reply.deliver(headers)
+        return session, Reply(http, identity, visitor.replies, calls=len(message))
+    is_modern = checks.is_modern(message, http.headers)
+    is_request = message.method is not None and message.id is not None
+    if is_modern and not is_request:
+        return None  # in a shared session, a cancellation could hit another client's request
+    is_standing = is_modern and message.method == "subscriptions/listen"
+    if calls := int(is_request and not is_standing):
+        visitor.make_room(calls)
+    session = (_modern_session if is_modern else _legacy_session)(http, visitor, scope, message)
+    if is_request and "traceparent" in http.headers:
+        message.params = _with_trace(message.params or {}, http.headers)
+    reply = Reply(http, identity, visitor.replies, calls)
+    reply.is_modern, reply.is_standing = is_modern, is_standing
+    return session, reply
 
 
 async def get(http: Http, visitor: Visitor, identity: Identity, scope: Scope) -> None:
-    client = visitor.client_with(_ticket(http), scope)
+    client = visitor.client_with(_ticket(http), scope, http)
     reply = Reply(http, identity, visitor.replies)
     client.listen(reply)
     await reply.deliver()
@@ -78,7 +70,7 @@ async def get(http: Http, visitor: Visitor, identity: Identity, scope: Scope) ->
 
 async def delete(http: Http, visitor: Visitor, scope: Scope) -> None:
     ticket = _ticket(http)
-    visitor.client_with(ticket, scope)
+    visitor.client_with(ticket, scope, http)
     visitor.end_session(ticket)
     await http.respond(200)
 
@@ -93,20 +85,18 @@ def _ticket(http: Http) -> str:
 def _modern_session(http: Http, visitor: Visitor, scope: Scope, message: Message) -> Session:
     if scope not in visitor.clients or message.method == "server/discover":
         checks.check_scope(visitor.tenant, scope)
-    session = visitor.modern_client(scope).session
+    session = visitor.modern_client(scope, http).session
     checks.check_mirrors(session, message, http.headers)
     return session
 
 
-def _legacy_session(
-    http: Http, visitor: Visitor, scope: Scope, message: Message, add: Callable[[Header], None]
-) -> Session:
+def _legacy_session(http: Http, visitor: Visitor, scope: Scope, message: Message) -> Session:
     checks.check_stray_mirrors(message, http.headers)
     if message.method != "initialize" or message.id is None:
-        return visitor.client_with(http.headers.get(names.SESSION), scope).session
+        return visitor.client_with(http.headers.get(names.SESSION), scope, http).session
     checks.check_scope(visitor.tenant, scope)
-    ticket, client = visitor.new_client(message.params or {}, scope)
-    add((names.SESSION.encode(), ticket.encode()))
+    ticket, client = visitor.new_client(message.params or {}, scope, http)
+    http.extra_headers = ((names.SESSION.encode(), ticket.encode()),)
     return client.session
 
 
@@ -116,7 +106,7 @@ def _batch_session(http: Http, visitor: Visitor, scope: Scope, members: list[Raw
     checks.check_legacy_version(http.headers)
     checks.check_stray_mirrors(None, http.headers)
     visitor.make_room(len(members))
-    return visitor.client_with(http.headers.get(names.SESSION), scope).session
+    return visitor.client_with(http.headers.get(names.SESSION), scope, http).session
 
 
 def _with_trace(params: Json, headers: dict[str, str]) -> Json:

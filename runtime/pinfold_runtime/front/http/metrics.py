@@ -3,18 +3,15 @@
 They name no agent, server or tool, since the endpoint takes no key.
 """
 
-import contextlib
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from pinfold_runtime.front.http.visitor import Visitor
 from pinfold_runtime.gate.enforcer import Enforcer
-from pinfold_runtime.host.database import StoreError
-from pinfold_runtime.host.home import Host
-from pinfold_runtime.host.journal import Entry, Journal
+from pinfold_runtime.host.journal import Entry
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -24,16 +21,14 @@ CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS_MS = (1, 5, 25, 100, 250, 1000, 2500, 10_000, 60_000, 600_000)
 
 
-class CountingJournal(Journal):
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+class _Calls:
+    def __init__(self) -> None:
         self.decisions = Counter(dict.fromkeys(("allow", "confirm", "approve", "deny"), 0))
         self.outcomes = Counter(dict.fromkeys(("ok", "error", "cancelled", "lost"), 0))
         self.durations = [0] * (len(_BUCKETS_MS) + 1)
         self.total_ms = 0.0
 
-    def append(self, entries: Sequence[Entry]) -> None:
-        super().append(entries)
+    def count(self, entries: list[Entry]) -> None:
         for entry in entries:
             self._count(entry)
 
@@ -51,9 +46,8 @@ class Metrics:
     def __init__(self, enforcer: Enforcer, visitors: Collection[Visitor]) -> None:
         self.statuses: Counter[int] = Counter()
         self._enforcer, self._visitors = enforcer, visitors
-        enforcer.recorder.journal = self._calls = CountingJournal(enforcer.host)
-        with contextlib.suppress(StoreError):  # then they are read when the store is back
-            enforcer.read_secrets()
+        self._calls = _Calls()
+        enforcer.recorder.on_stored = self._calls.count
 
     def render(self) -> bytes:
         from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest

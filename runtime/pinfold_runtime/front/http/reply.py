@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Sequence
 
+from msgspec import Raw
+
 from pinfold_runtime.core.values import Json
-from pinfold_runtime.front.http.asgi import JSON, Header, Http, HttpError
+from pinfold_runtime.front.http.asgi import JSON, Http, HttpError
 from pinfold_runtime.front.http.identity import Identity
 from pinfold_runtime.gate.request import Request
+from pinfold_runtime.gate.session import Session
 from pinfold_runtime.wire import protocol
 from pinfold_runtime.wire.events import KEEP_ALIVE, encode_event
-from pinfold_runtime.wire.messages import encode
+from pinfold_runtime.wire.messages import Message, encode
 
 _KEEP_ALIVE_SECONDS = 15
 _BACKLOG_BYTES = 4 << 20
@@ -34,8 +37,11 @@ class Reply:
     _waiter: asyncio.Future[None] | None = None
     _backlog = _quiet_seconds = 0
 
-    def __init__(self, http: Http, identity: Identity, open_replies: set["Reply"]) -> None:
+    def __init__(
+        self, http: Http, identity: Identity, open_replies: set["Reply"], calls: int = 0
+    ) -> None:
         self.identity = identity
+        self.calls = calls  # towards its caller's limit
         self._http = http
         self._events: list[bytes] = []
         self._open_replies = open_replies
@@ -45,6 +51,12 @@ class Reply:
     @property
     def is_heard(self) -> bool:
         return not (self._is_over or self._is_abandoned)
+
+    def start(self, session: Session, message: Message | list[Raw]) -> None:
+        if not self._is_over:
+            self.requests = session.receive(message, self.push)
+            if self.is_modern and not self.requests and self.status == 200:
+                self.status = 400  # refused for its form, before any handler
 
     def push(self, message: Json | None) -> None:
         """The gate's `Stream`. The last message of a batch is a list."""
@@ -78,7 +90,7 @@ class Reply:
         self.is_standing = True
         self._add(KEEP_ALIVE)
 
-    async def deliver(self, headers: Sequence[Header] = ()) -> None:
+    async def deliver(self) -> None:
         http = self._http
         if http.connection.transport.is_closing():
             self._client_left()
@@ -88,19 +100,19 @@ class Reply:
             if self._refusal:
                 raise self._refusal
             if self._last is not None and not self._has_events:
-                await http.respond(self.status, self._last, (JSON, *headers))
+                await http.respond(self.status, self._last, (JSON,))
             elif not (self.requests or self._has_events):
                 await http.respond(202)
             else:
-                await self._stream(headers)
+                await self._stream()
         finally:
             if http.connection.on_lost == self._client_left:
                 http.connection.on_lost = None
             if self._is_over:
                 self.requests = ()  # so that no cycle keeps a large result from being freed
 
-    async def _stream(self, headers: Sequence[Header]) -> None:
-        await self._http.start_events(headers)
+    async def _stream(self) -> None:
+        await self._http.start_events()
         while self.is_heard:
             if self._events:
                 await self._http.write(self._take_events(), is_last=False)

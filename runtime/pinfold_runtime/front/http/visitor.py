@@ -5,7 +5,7 @@ import time
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.front.http import tickets
-from pinfold_runtime.front.http.asgi import HttpError, too_many
+from pinfold_runtime.front.http.asgi import Http, HttpError, too_many
 from pinfold_runtime.front.http.connection import Connection
 from pinfold_runtime.front.http.reply import Reply, is_list_change
 from pinfold_runtime.front.http.settings import Limits
@@ -84,20 +84,20 @@ class Visitor:
         """Refuse unless that many more calls fit. They are counted only near the limit."""
         self._most_in_a_reply = max(self._most_in_a_reply if self.replies else 1, calls)
         if len(self.replies) * self._most_in_a_reply + calls > self._limits.calls:
-            open_calls = sum(len(r.requests) for r in self.replies if not r.is_standing)
+            open_calls = sum(reply.calls for reply in self.replies)
             if open_calls + calls > self._limits.calls:
                 raise too_many("open calls")
 
-    def modern_client(self, scope: Scope) -> Client:
-        client = self.clients.get(scope) or self._add(scope, scope)
+    def modern_client(self, scope: Scope, http: Http) -> Client:
+        client = self.clients.get(scope) or self._add(scope, scope, http)
         client.last_seen = time.monotonic()
         return client
 
-    def new_client(self, handshake: Json, scope: Scope) -> tuple[str, Client]:
+    def new_client(self, handshake: Json, scope: Scope, http: Http) -> tuple[str, Client]:
         ticket = tickets.issue(handshake, self.tenant.name, scope)
-        return ticket, self._add(ticket, scope)
+        return ticket, self._add(ticket, scope, http)
 
-    def client_with(self, ticket: str | None, scope: Scope) -> Client:
+    def client_with(self, ticket: str | None, scope: Scope, http: Http) -> Client:
         if not ticket:
             raise HttpError(400, "The Mcp-Session-Id header is missing. Send `initialize` first.")
         client = self.clients.get(ticket)
@@ -105,7 +105,7 @@ class Visitor:
             handshake = tickets.handshake_of(ticket, self.tenant.name, scope)
             if client or handshake is None or ticket[-16:] in self._ended:
                 raise HttpError(404, "There is no such session. Send `initialize` again.")
-            client = self._add(ticket, scope)
+            client = self._add(ticket, scope, http)
             client.resume(handshake)
         client.last_seen = time.monotonic()
         return client
@@ -127,11 +127,12 @@ class Visitor:
                 self.clients.pop(key).close()
         return not (self.clients or self.connections or self.replies)
 
-    def _add(self, key: str | Scope, scope: Scope) -> Client:
+    def _add(self, key: str | Scope, scope: Scope, http: Http) -> Client:
         if len(self.clients) >= self._limits.connections:
             quiet = [(c.last_seen, k) for k, c in self.clients.items() if not c.is_busy]
             if not quiet:
                 raise too_many("sessions")
             self.clients.pop(min(quiet, key=lambda entry: entry[0])[1]).close()
         client = self.clients[key] = Client(self.tenant, scope)
+        client.session.origin = {"transport": "http", **http.origin()}
         return client
