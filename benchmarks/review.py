@@ -105,6 +105,12 @@ def run(size, folder, rounds, records):
     change_modes(grants[1:])
     show("diff, every grant", "diff")
     show(f"replay {records:,}, every grant", "diff", "--replay", export, rounds=1)
+    pinfold.git("commit", "-qam", "modes")  # so that no record is from the base
+    show(f"replay {records:,}, an older bundle", "diff", "--replay", export, rounds=1)
+    for grant in grants[:3]:
+        grant["when"] += " && size(args.query) < 100"
+    write_files(policies, workload.files())
+    show("diff, three conditions", "diff")
 
 
 if __name__ == "__main__":

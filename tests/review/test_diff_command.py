@@ -92,3 +92,19 @@ def test_a_tools_name_stays_text_in_a_spreadsheet(pinfold):
         ["fs", '\'=SUM(1,"2")', "read", "allow", "allow"],
         ["fs", "delete", "destructive", "confirm", "deny"],
     ]
+
+
+def test_folders_workflows_and_settings_are_listed(pinfold):
+    write_policy(
+        pinfold,
+        {
+            "folders.docs": {"to": "team", "paths": {"/srv/docs": ["read"]}},
+            "workflows.nightly": {"agent": "bot", "servers": "fs"},
+            "audiences.team.may_request": True,
+        },
+    )
+    lines = [line.split() for line in pinfold("access").stdout.splitlines()]
+    assert ["files", "read", "read", "-", "allow*"] in lines
+    assert ["docs", "/srv/docs", "read", "team"] in lines
+    assert ["nightly", "bot", "fs"] in lines and ["bot", "-", "-", "yes"] in lines
+    assert pinfold.json("access", "--as", "ops")["folders"] == []

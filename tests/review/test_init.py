@@ -40,7 +40,9 @@ def test_nothing_is_overwritten_or_hidden(pinfold):
     output = pinfold("init").stdout
     assert "Add to CODEOWNERS" in output and "id: pinfold-lint" in output
     changes = pinfold.git("status", "--porcelain", "-uall").splitlines()
-    assert changes and all(line.startswith("?? .github/workflows/") for line in changes)
+    assert changes and all(
+        line.startswith(("?? .github/workflows/", "?? .gitignore")) for line in changes
+    )
     assert {file["status"] for file in pinfold.json("init")} == {"kept"}
 
 

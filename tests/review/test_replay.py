@@ -126,10 +126,11 @@ def test_a_call_that_nobody_approved_would_now_go_through():
     assert outcomes(before, policy({"guardrails.ask.mode": "approve"}), declined) == []
 
 
-def test_a_change_that_the_base_already_has_is_marked():
-    now = policy({"grants.reads.mode": "approve"})
-    (group,) = replay(now, now, [record(policy())], 0).changed
-    assert group.is_older_change
+def test_an_earlier_change_shows_only_when_there_is_no_other():
+    earlier = {"grants.reads.mode": "approve"}
+    base, old_call = policy(earlier), record(policy())
+    assert outcomes(base, policy(earlier | {"grants.all": None}), old_call) == []
+    assert outcomes(base, base, old_call) == [("allow", "approve", 1)]
 
 
 def test_real_traffic_through_the_gate_the_export_and_the_command(pinfold, tmp_path):

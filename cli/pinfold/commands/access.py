@@ -10,8 +10,6 @@ from pinfold_runtime.core.errors import UsageError
 from pinfold_runtime.core.values import Json, visible
 
 if TYPE_CHECKING:
-    from pinfold_runtime.core.callers import Caller
-    from pinfold_runtime.core.policy import Policy
     from pinfold_runtime.report.access import Row
     from pinfold_runtime.report.reach import Reach
 
@@ -47,7 +45,7 @@ def access(
     """Print the matrix of tools by audience."""
     from pinfold_compiler.compile import load_policy
     from pinfold_compiler.folder import find_policy_folder
-    from pinfold_runtime.report.access import access_rows, distinct_callers
+    from pinfold_runtime.report.access import access_rows, beside_the_matrix, distinct_callers
     from pinfold_runtime.report.reach import all_callers
 
     policy = load_policy(find_policy_folder(policies))
@@ -61,14 +59,15 @@ def access(
     rows = access_rows(policy, callers, servers, tool or (), time.time())
     shown = [row for row in rows if row.access or not granted]
     names = [one.name for one in callers]
+    extras = beside_the_matrix(policy, callers if caller else everyone)
     if as_json or format == "json":
-        print_json({"callers": names, "rows": [_as_data(row) for row in shown]})
+        print_json({"callers": names, "rows": [_as_data(row) for row in shown], **extras})
     elif format == "csv":
         _print_csv(shown, names)
     else:
         _print_matrix(shown, names)
         if not server and not tool:
-            _print_extras(policy, callers if caller else everyone)
+            _print_extras(extras)
 
 
 def _known(noun: str, wanted: list[str], known: list[str]) -> list[str]:
@@ -133,21 +132,18 @@ def _through(reach: "Reach | None") -> str:
     return "; ".join(f"{clause.name} ({clause.terms})" for clause in clauses)
 
 
-def _print_extras(policy: "Policy", callers: list["Caller"]) -> None:
-    folders = [
-        (name, path, ", ".join(rights) or "-", ", ".join(folder.to))
-        for name, folder in sorted(policy.folders.items())
-        if any(caller.is_among(folder.to) for caller in callers)
-        for path, rights in sorted(folder.paths.items())
-    ]
-    workflows = [
-        (name, workflow.agent, ", ".join(workflow.servers))
-        for name, workflow in sorted(policy.workflows.items())
-        if any(caller.name == workflow.agent for caller in callers)
-    ]
-    if folders:
+def _print_extras(extras: dict[str, list[Json]]) -> None:
+    for rows in filter(None, extras.values()):
         say()
-        print_table(("FOLDER", "PATH", "RIGHTS", "TO"), folders)
-    if workflows:
-        say()
-        print_table(("WORKFLOW", "AGENT", "SERVERS"), workflows)
+        header = [key.upper().replace("_", " ") for key in rows[0]]
+        print_table(header, [[*map(_as_words, row.values())] for row in rows])
+
+
+def _as_words(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{key} {item}" for key, item in value.items()] or ["on"]
+    if isinstance(value, (list, tuple)):
+        return ", ".join(value) or "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else str(value)

@@ -21,6 +21,7 @@ _CI_FILES: dict[Ci, dict[str, str]] = {
     "github": {
         ".github/workflows/pinfold-check.yml": "github-check.yml",
         ".github/workflows/pinfold-drift.yml": "github-drift.yml",
+        ".github/workflows/pinfold-release.yml": "github-release.yml",
         ".github/CODEOWNERS": "codeowners.txt",
     },
     "gitlab": {".gitlab/pinfold.yml": "gitlab-ci.yml", ".gitlab/CODEOWNERS": "codeowners.txt"},
@@ -29,6 +30,7 @@ _CI_FILES: dict[Ci, dict[str, str]] = {
 # Only one of these counts, so a new one could hide the one in use.
 _CODEOWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
 _PRE_COMMIT = ".pre-commit-config.yaml"
+_GITIGNORE = ".gitignore"
 _CHECKOUT = "actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2"
 # These go into shell commands and YAML unquoted.
 _PLAIN_PATH = re.compile(r"\w[\w./-]*")
@@ -68,6 +70,7 @@ def start_repository(
     values = _values(root, str(policies), ci, source)
     texts = {path: _template(template, values) for path, template in _CI_FILES[ci].items()}
     texts[_PRE_COMMIT] = _pre_commit_config(str(policies), source)
+    texts[_GITIGNORE] = _template("gitignore.txt", values)
     policy = policy_files(
         name or re.sub(r"[^A-Za-z0-9]+", "-", root.name).strip("-")[:60] or "main"
     )
@@ -91,7 +94,7 @@ def _place(root: Path, path: str, text: str) -> StarterFile:
     if existing is None:
         write_atomically(root / path, text.encode())
         return StarterFile(path, "written")
-    is_shared = path in (*_CODEOWNERS, _PRE_COMMIT) and (root / existing).is_file()
+    is_shared = path in (*_CODEOWNERS, _PRE_COMMIT, _GITIGNORE) and (root / existing).is_file()
     if is_shared and b"pinfold" not in (root / existing).read_bytes():
         return StarterFile(existing, "kept", text.removeprefix("repos:\n"))
     return StarterFile(existing, "kept")

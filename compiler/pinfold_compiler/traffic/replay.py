@@ -8,11 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pinfold_compiler.traffic.calls import NO_CONSENT, Names, Period, policy_calls
-from pinfold_compiler.traffic.rerun import HOST_FILES, REDACTED, Judge, Rerun, Verdict
+from pinfold_compiler.traffic.readings import HOST_FILES, REDACTED, ConditionReader
+from pinfold_compiler.traffic.rerun import Rerun, Verdict
 from pinfold_runtime.core.decision import Evaluator, NamedRules, Permit, Target, has_expired
 from pinfold_runtime.core.policy import STRICTNESS, Policy, encode_policy
 from pinfold_runtime.core.values import sha256
 from pinfold_runtime.host.journal.records import Record
+from pinfold_runtime.report.reach import reads_agent
 
 _MAX_CACHED = 1 << 16
 _DENIED = Verdict("deny")
@@ -28,7 +30,6 @@ class CallGroup(Struct):
     rule: str
     depends_on: str
     without_links: str
-    is_older_change: bool  # the base has these rules too, so the calls predate it
     example: str | None  # the id of one call
     calls: int = 0
 
@@ -47,13 +48,15 @@ class _Route(NamedTuple):
     """All that holds for every call by one caller to one target under one bundle."""
 
     target: Target
-    is_as_at_base: bool
-    verdict: Verdict | None  # if the arguments do not matter
-    rerun: Rerun | None  # neither: the same rules decided it already
+    verdict: Verdict | None = None  # if the arguments do not matter
+    rerun: Rerun | None = None  # neither: the change does not touch these calls
 
 
 def replay(before: Policy | None, after: Policy, records: Iterable[Record], now: float) -> Replay:
-    """Conditions read the time of each call, but a grant that has expired by `now` is gone."""
+    """Looks at the calls whose rules differ between the policies, or at all if they are equal.
+
+    Conditions read the time of each call, but a grant that has expired by `now` is gone.
+    """
     route_for = lru_cache(_MAX_CACHED)(_Router(before, after, now).route)
     period = Period()
     groups: dict[Hashable, CallGroup] = {}
@@ -66,10 +69,10 @@ def replay(before: Policy | None, after: Policy, records: Iterable[Record], now:
             verdict = Verdict("unknown", depends_on=REDACTED)
         if verdict.mode == r.decision or (r.decision == NO_CONSENT and verdict.mode in _ASKING):
             continue
-        key = (r.caller, route.target, r.decision, verdict, route.is_as_at_base)
+        key = (r.caller, route.target, r.decision, verdict)
         if (group := groups.get(key)) is None:
             group = groups[key] = CallGroup(
-                r.caller or "", route.target, r.decision or "", *verdict, key[-1], r.call
+                r.caller or "", route.target, r.decision or "", *verdict, r.call
             )
         group.calls += 1
     ordered = sorted(groups.values(), key=_importance)
@@ -77,9 +80,9 @@ def replay(before: Policy | None, after: Policy, records: Iterable[Record], now:
     return Replay(period, [group for group in ordered if group.proposed != "unknown"], unknown)
 
 
-def _importance(group: CallGroup) -> tuple[bool, bool, str, str, str]:
+def _importance(group: CallGroup) -> tuple[bool, str, str, str]:
     target = group.target
-    return group.is_older_change, not group.is_wider, group.caller, target.server, target.name
+    return not group.is_wider, group.caller, target.server, target.name
 
 
 class _Side:
@@ -110,9 +113,19 @@ class _Side:
 class _Router:
     def __init__(self, before: Policy | None, after: Policy, now: float) -> None:
         before = before or Policy(version=after.version, name=after.name)
-        self._judge = Judge(after)
-        self._old, self._new = _Side(before, Evaluator(before)), _Side(after, self._judge.evaluator)
+        self._reader = ConditionReader(after)
+        self._old, self._new = (
+            _Side(before, Evaluator(before)),
+            _Side(after, self._reader.evaluator),
+        )
         self._now = now
+        self._is_a_change = self._old.digest != self._new.digest
+        self._reruns: dict[Hashable, Rerun] = {}
+        self._same_pins = {
+            name
+            for name, server in after.servers.items()
+            if name in before.servers and before.servers[name].pin == server.pin
+        }
 
     def route(
         self,
@@ -125,28 +138,49 @@ class _Router:
         name: str | None,
     ) -> _Route:
         target = self._new.names.target(method, server, name)
+        shown = replace(target, name="*") if target.kind == "resource" else target
         old = self._old.permit(caller, audiences, workflow, target)
         new = self._new.permit(caller, audiences, workflow, target)
-        same_schema = bool(old and new) and self._old.schema(target) == self._new.schema(target)
-        is_same = old == new and (same_schema or new is None)
-        is_from_base = bundle == self._old.digest
-        shown = replace(target, name="*") if target.kind == "resource" else target
-        is_files = bool(new and self._new.policy.servers[target.server].launch.builtin)
-        if is_files and self._old.policy.folders != self._new.policy.folders:
-            is_same = False
-        if bundle == self._new.digest or (is_same and is_from_base):
-            return _Route(shown, is_same, None, None)
+        same_ground = bool(old and new) and self._has_same_ground(target)
+        is_untouched = old == new and (same_ground or new is None)
+        if bundle == self._new.digest or (is_untouched and self._is_a_change):
+            return _Route(shown)
         if new is None or not (grants := self._in_force(new.grants)):
-            return _Route(shown, is_same, _DENIED, None)
-        if is_files:
-            return _Route(shown, is_same, Verdict("unknown", depends_on=HOST_FILES), None)
+            return _Route(shown, _DENIED)
+        if self._new.policy.servers[target.server].launch.builtin:
+            return _Route(shown, Verdict("unknown", depends_on=HOST_FILES))
         # What was recorded says how a condition came out only if all else about it is known.
-        is_telling = is_from_base and old and old.variables == new.variables
-        earlier = old if is_telling and old and self._in_force(old.grants) == old.grants else None
-        rerun = Rerun(
-            self._judge, replace(new, grants=grants), earlier, same_schema and is_from_base
+        has_fitted = same_ground and bundle == self._old.digest
+        if old and not (has_fitted and old.variables == new.variables):
+            old = None
+        earlier = old if old and self._in_force(old.grants) == old.grants else None
+        return _Route(shown, rerun=self._rerun(replace(new, grants=grants), earlier, has_fitted))
+
+    def _rerun(self, permit: Permit, earlier: Permit | None, has_same_schema: bool) -> Rerun:
+        """One for all the callers that the rules cannot tell apart."""
+        rules = (*permit.grants, *permit.guardrails)
+        earlier_rules = (*earlier.grants, *earlier.guardrails) if earlier else ()
+        key = (
+            permit.target,
+            *(tuple(name for name, _ in named) for named in (rules, earlier_rules)),
+            permit.caller if any(reads_agent(rule.when) for _, rule in rules) else None,
+            has_same_schema,
         )
-        return _Route(shown, is_same, None, rerun)
+        if key not in self._reruns:
+            if len(self._reruns) >= _MAX_CACHED:
+                self._reruns.clear()
+            self._reruns[key] = Rerun(self._reader, permit, earlier, has_same_schema)
+        return self._reruns[key]
+
+    def _has_same_ground(self, target: Target) -> bool:
+        """Whether equal rules decide alike: the schema, and what a path means, have not changed."""
+        old, new = self._old.policy, self._new.policy
+        was, now = old.servers[target.server], new.servers[target.server]
+        if now.launch.builtin:
+            return old.folders == new.folders
+        return was.launch.is_local == now.launch.is_local and (
+            target.server in self._same_pins or self._old.schema(target) == self._new.schema(target)
+        )
 
     def _in_force(self, grants: NamedRules) -> NamedRules:
         return tuple(named for named in grants if not has_expired(named[1], self._now))

@@ -55,8 +55,6 @@ def _line(group: CallGroup) -> Line:
         notes.append(f"{group.without_links} if no link is in the way")
     if group.rule:
         notes.append(f"by {group.rule}")
-    if group.is_older_change:
-        notes.append("already so at the base")
     if group.example:
         notes.append(f"such as call {group.example}")
     return [

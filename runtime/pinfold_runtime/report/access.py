@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Target
-from pinfold_runtime.core.policy import Policy
+from pinfold_runtime.core.policy import Audience, Policy
+from pinfold_runtime.core.settings import settings_of
+from pinfold_runtime.core.values import Json
 from pinfold_runtime.report.reach import Reach, Survey, all_callers, blocks
 
 _KINDS = ("tool", "prompt", "resource")
+_SETTINGS = ("tool_search", "results", "may_request")
 
 
 class Row(Struct, frozen=True):
@@ -47,3 +50,27 @@ def access_rows(
             if not globs or any(fnmatchcase(target.name, glob) for glob in globs):
                 tool_class = classes[target.name] if target.kind == "tool" else target.kind
                 yield Row(target, tool_class, access[target])
+
+
+def beside_the_matrix(policy: Policy, callers: Sequence[Caller]) -> dict[str, list[Json]]:
+    """The callers' folders, workflows and settings, each as the rows of a table."""
+    names = {caller.name for caller in callers}
+    settings = {caller.name: settings_of(policy, caller) for caller in callers}
+    return {
+        "folders": [
+            {"folder": name, "path": path, "rights": rights, "to": folder.to}
+            for name, folder in sorted(policy.folders.items())
+            if any(caller.is_among(folder.to) for caller in callers)
+            for path, rights in sorted(folder.paths.items())
+        ],
+        "workflows": [
+            {"workflow": name, "agent": workflow.agent, "servers": workflow.servers}
+            for name, workflow in sorted(policy.workflows.items())
+            if workflow.agent in names
+        ],
+        "settings": [
+            {"caller": name} | {key: to_builtins(getattr(its, key)) for key in _SETTINGS}
+            for name, its in settings.items()
+            if its != Audience()
+        ],
+    }
