@@ -50,6 +50,13 @@ def test_writers_of_one_host_share_one_chain(host, journal, reader):
     assert faults(reader) == []
 
 
+def test_no_secret_reaches_the_index(journal, reader):
+    journal.set_known_secrets(["Zq7Xk9Vb3"])
+    fill(journal, 600, lambda number: decision(number, name="https://example.com/Zq7Xk9Vb3"))
+    [(terms,)] = reader.database.execute("SELECT terms FROM journal_blocks")
+    assert ("example.com/[redacted]" in terms, "Zq7" in terms, faults(reader)) == (True, False, [])
+
+
 def test_a_failed_append_stores_nothing_and_the_next_goes_on(journal, reader):
     journal.append([decision()])
     reader.database.execute("ALTER TABLE journal RENAME TO away")

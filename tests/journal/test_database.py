@@ -118,14 +118,15 @@ def test_an_outage_fails_every_use_and_then_mends(connect, monkeypatch):
     with PostgresServer() as server:
         monkeypatch.setenv("PINFOLD_DATABASE_URL", server.new_database())
         busy, idle = connect(), connect()
+        add(busy, "kept")
         with pytest.raises(StoreError), busy.transaction():
             add(busy, "lost")
-            server.stop()
+            server.crash()
         with pytest.raises(StoreError, match="PostgreSQL"):
             busy.version()
         server.start()
         eventually(lambda: works(busy))
-        assert names(idle) == []  # it slept through the outage, and sees no error
+        assert names(idle) == ["kept"]  # it slept through the outage, and sees no error
 
         with server.frozen(), monkeypatch.context() as patch:
             patch.setattr(driver, "ANSWER_WAIT", 0.3)

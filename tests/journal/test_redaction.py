@@ -19,13 +19,17 @@ KNOWING = Redactor([SECRET, "73519046"])
 TAIL = "Zq7Xk9Vb3" * 4
 
 
+def stored(entry, whole=False):
+    return keeping.keep([decision(), entry], KNOWING, whole)[1][1]
+
+
 def kept(entry, whole=False):
-    return decode_record(keeping.keep(entry, KNOWING, whole))
+    return decode_record(stored(entry, whole))
 
 
 def assert_hidden(entry, whole=False):
-    stored = keeping.keep(entry, KNOWING, whole).decode()
-    assert not any(part in stored for part in PARTS), stored
+    text = stored(entry, whole).decode()
+    assert not any(part in text for part in PARTS), text
 
 
 def places(text):
@@ -166,7 +170,7 @@ def test_no_entry_makes_a_record_that_is_huge_or_cannot_be_read():
     many = {f"k{number}": "v" * 100 for number in range(10_000)}
     entries = [decision(arguments=each) for each in ({"a": deep}, many, {"a": many})]
     for entry in [*entries, decision(name="n" * 10**6, reason="path \udcff")]:
-        assert len(keeping.keep(entry, KNOWING)) < 16_000
+        assert len(stored(entry)) < 16_000
         assert kept(entry).shortened
 
 
@@ -192,5 +196,5 @@ def test_the_quick_scan_clears_only_what_the_careful_one_leaves_alone(key, text)
     blind = Redactor([SECRET])
     blind.suspects = lambda data: True
     for entry in (decision(arguments={key: [text]}), outcome(result={key: text})):
-        if (quick := keeping.keep_plain(entry, KNOWING, False)) is not None:
-            assert json.loads(quick) == json.loads(keeping.keep_with_care(entry, blind, False))
+        careful = keeping.keep_with_care(entry, blind, False)[1]
+        assert json.loads(stored(entry)) == json.loads(careful)

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -24,6 +24,12 @@ _ACCOUNT = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() =
 def free_port():
     with closing(socket.create_server(("127.0.0.1", 0))) as listener:
         return listener.getsockname()[1]
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class PostgresServer:
@@ -66,6 +72,17 @@ class PostgresServer:
     def stop(self):
         self._process.send_signal(signal.SIGINT)  # the "fast" shutdown
         self._process.wait()
+
+    def crash(self):
+        """Kill all of its processes at once, so that the next start runs recovery."""
+        main = psutil.Process(self._process.pid)
+        main.suspend()
+        children = main.children()
+        for process in (*children, main):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self._process.wait()
+        eventually(lambda: not any(map(_is_alive, children)))
 
     @contextmanager
     def frozen(self):

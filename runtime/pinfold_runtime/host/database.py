@@ -29,12 +29,13 @@ class Conflict(StoreError):
 
 
 class Dialect(NamedTuple):
-    """The few things that the two databases spell differently."""
+    """The few things in which the two databases differ."""
 
     row_key: str  # the type of a 64-bit primary key that needs no index of its own
     as_bytes: str  # the text in `{}`, as UTF-8
     position: str  # the function that finds one text in another
     for_update: str  # ends a SELECT whose rows nobody else may change meanwhile
+    most_rows: int  # in one INSERT: SQLite keeps each length in memory, PostgreSQL pays for trips
 
 
 class Database(Protocol):
@@ -83,7 +84,7 @@ def migrate(database: Database, part: str, steps: Sequence[Sequence[str]]) -> No
 
 class Sqlite:
     shared = False
-    dialect = Dialect("INTEGER PRIMARY KEY", "CAST({} AS BLOB)", "instr", "")
+    dialect = Dialect("INTEGER PRIMARY KEY", "CAST({} AS BLOB)", "instr", "", 16)
 
     def __init__(self, path: Path, is_log: bool = False) -> None:
         self._path = path
@@ -97,7 +98,6 @@ class Sqlite:
                 timeout=_LOCK_WAIT,
                 isolation_level=None,
                 check_same_thread=False,
-                cached_statements=512,
             )
         except (OSError, sqlite3.Error) as error:
             raise self._error(error) from None
@@ -105,6 +105,7 @@ class Sqlite:
             self.execute("PRAGMA auto_vacuum = INCREMENTAL")
         self._enter_wal_mode()
         self.execute(f"PRAGMA synchronous = {'NORMAL' if is_log else 'FULL'}")
+        self.execute("PRAGMA cache_size = -128")  # KiB; the system caches the file for all
         if is_log:  # for when `settle` falls behind
             self.execute("PRAGMA wal_autocheckpoint = 4000")
             self.execute(f"PRAGMA journal_size_limit = {16 << 20}")

@@ -39,7 +39,7 @@ class _Connection(psycopg.Connection[Row]):
 
 class Postgres:
     shared = True
-    dialect = Dialect("BIGINT PRIMARY KEY", "convert_to({}, 'UTF8')", "strpos", " FOR UPDATE")
+    dialect = Dialect("BIGINT PRIMARY KEY", "convert_to({}, 'UTF8')", "strpos", " FOR UPDATE", 256)
 
     def __init__(self, url: str, name: str, is_log: bool = False) -> None:
         self._options: dict[str, Any] = {**_DEFAULTS, **_parse(url), "client_encoding": "utf8"}

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from pinfold_runtime.host.journal.records import UNREADABLE, Line, Time
 from pinfold_runtime.host.journal.store import SPAN, Chain
@@ -43,6 +44,19 @@ class Block(NamedTuple):
     latest: float
 
 
+class Run(Struct):
+    """Records that follow each other, as far as the index needs them."""
+
+    first: int
+    last: int
+    size: int = 0
+    rows: list[tuple[Any, ...]] = []
+    times: list[float] = []
+
+
+INDEXED_FIELDS = Keys.__struct_fields__[1:]
+
+indexed_fields = attrgetter(*INDEXED_FIELDS)
 decode_keys = msgspec.json.Decoder(Keys).decode
 _decode_many_keys = msgspec.json.Decoder(list[Keys]).decode
 
@@ -51,22 +65,25 @@ class Summary:
     """What a block's row says of some records."""
 
     def __init__(self) -> None:
-        self.last = self.count = self.size = 0
+        self.last = self.size = 0
         self.times: list[float] = []
         self.terms: set[Any] = set()
-        self.events: Counter[tuple[int, str, str, str]] = Counter()
+        self.events: Counter[tuple[float, str, str, str]] = Counter()
 
-    def add(self, page: Sequence[Line]) -> None:
+    def add_lines(self, page: Sequence[Line]) -> None:
         lines = [line for _, line in page]
-        self.last = page[-1][0]
-        self.count += len(lines)
-        self.size += sum(map(len, lines))
-        if keys := keys_of(lines):
-            times, *columns = zip(*map(structs.astuple, keys), strict=True)
-            kinds, _, servers, _, decisions, *_ = columns
-            self.times += min(times), max(times)
+        keys = keys_of(lines)
+        rows, times = list(map(indexed_fields, keys)), [each.time for each in keys]
+        self.add(Run(page[0][0], page[-1][0], sum(map(len, lines)), rows, times))
+
+    def add(self, run: Run) -> None:
+        self.last = run.last
+        self.size += run.size
+        if run.rows:
+            columns = kinds, _, servers, _, decisions, *_ = list(zip(*run.rows, strict=True))
+            self.times += min(run.times), max(run.times)
             self.terms |= terms_of(*columns)
-            days = [time // DAY for time in times]
+            days = [time // DAY for time in run.times]
             self.events.update(zip(days, servers, kinds, decisions, strict=True))
 
     def tallies(self) -> dict[tuple[int, str], list[int]]:
@@ -82,7 +99,7 @@ class Summary:
 
 
 def terms_of(*columns: Sequence[str | None]) -> set[Any]:
-    """Each value of the `Keys` columns after `time`, and the pairs that people search by."""
+    """Each value in the columns of `INDEXED_FIELDS`, and the pairs that people search by."""
     _, callers, servers, names, decisions, *_ = columns
     terms: set[Any] = set().union(*columns)
     terms.update(zip(callers, servers, strict=True), zip(callers, names, strict=True))
@@ -95,7 +112,7 @@ def terms_of(*columns: Sequence[str | None]) -> set[Any]:
 def summarize(chain: Chain, first: int, last: int) -> Summary:
     summary = Summary()
     for page in chain.lines(first, last):
-        summary.add(page)
+        summary.add_lines(page)
     return summary
 
 
@@ -136,13 +153,20 @@ def indexed_through(chain: Chain) -> int:
     return newest.last if newest else chain.start().seq
 
 
-def index_new_records(chain: Chain, through: int) -> None:
-    """Put the records up to `through` that are in no block yet into one."""
+def index_new_records(chain: Chain, through: int, own: Run | None = None) -> None:
+    """Put the records up to `through` that are in no block yet into one.
+
+    A writer gives the last of them as `own`, which saves reading them back.
+    """
     with chain.database.transaction(chain.id):
         newest = newest_block(chain)
         first = (newest.last if newest else chain.start().seq) + 1
-        summary = summarize(chain, first, through)
-        if summary.count:
+        if own and own.first >= first:
+            summary = summarize(chain, first, own.first - 1)
+            summary.add(own)
+        else:
+            summary = summarize(chain, first, through)
+        if summary.last:
             write_block(chain, first, (newest.total if newest else 0) + summary.size, summary)
             _count_calls(chain, summary)
 
@@ -158,14 +182,15 @@ def write_block(chain: Chain, first: int, total: int, summary: Summary) -> None:
 
 def _count_calls(chain: Chain, summary: Summary) -> None:
     rows = [(day, chain.number, server, *n) for (day, server), n in summary.tallies().items()]
-    if rows:
+    for at in range(0, len(rows), most := chain.database.dialect.most_rows):
+        some = rows[at : at + most]
         chain.database.execute(
-            f"""INSERT INTO journal_days VALUES {",".join(["(?,?,?,?,?,?)"] * len(rows))}
+            f"""INSERT INTO journal_days VALUES {",".join(["(?,?,?,?,?,?)"] * len(some))}
             ON CONFLICT (day, chain, server) DO UPDATE SET
             calls = journal_days.calls + excluded.calls,
             refused = journal_days.refused + excluded.refused,
             errors = journal_days.errors + excluded.errors""",
-            [value for row in rows for value in row],
+            [value for row in some for value in row],
         )
 
 

@@ -4,7 +4,7 @@ journal. Each caller has an allowance; past it, refusals are counted and not sto
 import time
 from collections import Counter
 
-from pinfold_runtime.host.journal.records import Entry
+from pinfold_runtime.host.journal.records import Entry, Event
 
 ALLOWANCE = 4 << 20
 _REGAINED_A_SECOND = (1 << 20) / 3600
@@ -25,7 +25,7 @@ class Floods:
         self._dropped: dict[str | None, Counter[str]] = {}
         self._report_at = 0.0
 
-    def admits(self, entry: Entry, size: int) -> bool:
+    def admits(self, entry: Event, size: int) -> bool:
         """Whether to store this refusal, of `size` bytes. If not, it is counted."""
         caller = entry.caller
         if caller not in self._accounts and len(self._accounts) >= _MOST_CALLERS:

@@ -1,5 +1,6 @@
 """What is kept of an entry: no secrets, and only the start of what is long."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from pinfold_runtime.core.values import Json, sha256
 from pinfold_runtime.host.journal.records import (
     Encoded,
     Entry,
+    Event,
     KeptResult,
     Original,
     Record,
@@ -24,42 +26,51 @@ _LONGEST_KEY = 128
 _MOST_BRACKETS = 128  # bounds nesting, so that every record can be parsed again
 _FREE_TEXT = ("connection", "workflow", "server", "method", "name", "reason")
 
+Kept = tuple[Event, bytes]  # an event whose texts are fit to store, and its JSON
+
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-def keep(entry: Entry, redactor: Redactor, whole_results: bool = False) -> bytes:
-    """The entry as a JSON object that is fit to store."""
-    return keep_plain(entry, redactor, whole_results) or keep_with_care(
-        entry, redactor, whole_results
-    )
+def keep(entries: Sequence[Entry], redactor: Redactor, whole_results: bool = False) -> list[Kept]:
+    """Usual entries are short and hold no hint of a secret, so one scan clears them all."""
+    plain = [_plain(entry, redactor, whole_results) for entry in entries]
+    if all(plain) and not redactor.suspects(b"".join(plain)):
+        return list(zip(entries, plain, strict=True))
+    return [
+        (entry, encoded)
+        if encoded and not redactor.suspects(encoded)
+        else keep_with_care(entry, redactor, whole_results)
+        for entry, encoded in zip(entries, plain, strict=True)
+    ]
 
 
-def keep_plain(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes | None:
-    """The usual entry is short and holds no hint of a secret, so one scan clears it."""
+def _plain(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes:
+    """The entry encoded as it is. Empty if some of it must be cut."""
     if arguments := entry.arguments:
         for value in arguments.values():
             if type(value) is str and len(value) > LONGEST_VALUE:
-                return None
+                return b""
     if (result := entry.result) is not None:
         start = result
         if len(result) > KEPT_OF_RESULT:
             start = _start(result, KEPT_OF_RESULT + redactor.reach)
             if whole_results or redactor.suspects(start):
-                return None
+                return b""
             start = start[:KEPT_OF_RESULT]
         kept = KeptResult(len(result), sha256(result), str(start, "utf-8", "ignore"))
         entry = structs.replace(entry, result=kept)
     try:
         encoded = _encode(entry)
     except (UnicodeEncodeError, RecursionError):
-        return None
+        return b""
     if len(encoded) > LONGEST_VALUE or ((arguments or entry.detail) and _may_be_deep(encoded)):
-        return None
-    return None if redactor.suspects(encoded) else encoded
+        return b""
+    return encoded
 
 
-def keep_with_care(entry: Entry, redactor: Redactor, whole_results: bool) -> bytes:
-    return _encode(_Keeper(redactor).record(entry, whole_results))
+def keep_with_care(entry: Entry, redactor: Redactor, whole_results: bool) -> Kept:
+    record = _Keeper(redactor).record(entry, whole_results)
+    return record, _encode(record)
 
 
 def _may_be_deep(encoded: bytes) -> bool:

@@ -28,7 +28,7 @@ def prune(chain: Chain, through: int, reason: str, by: str | None = None) -> int
         detail = {"through": cut.seq, "hash": cut.hash, "records": cut.seq - start.seq}
         entry = Entry(kind="prune", caller=by, reason=reason, detail=detail)
         account = msgspec.json.encode(account_name())
-        chain.fresh().extend(stamp(account), [msgspec.json.encode(entry)])
+        chain.fresh().extend(stamp(time.time(), account), [msgspec.json.encode(entry)])
         database.execute(
             "UPDATE journal_chains SET pruned = ?, pruned_hash = ? WHERE number = ?",
             (cut.seq, cut.hash, chain.number),
@@ -88,5 +88,5 @@ def _cut_index(chain: Chain, through: int) -> None:
     chain.database.execute(
         "DELETE FROM journal_blocks WHERE id > ? AND id <= ?", (chain.offset, chain.offset + last)
     )
-    if split and (rest := blocks.summarize(chain, through + 1, last)).count:
+    if split and (rest := blocks.summarize(chain, through + 1, last)).last:
         blocks.write_block(chain, through + 1, split.total, rest)

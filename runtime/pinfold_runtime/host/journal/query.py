@@ -14,11 +14,9 @@ from msgspec import Struct, structs
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.journal import blocks
-from pinfold_runtime.host.journal.blocks import DAY, Keys
+from pinfold_runtime.host.journal.blocks import DAY, INDEXED_FIELDS, Keys
 from pinfold_runtime.host.journal.records import UNREADABLE, Record, decode_record
 from pinfold_runtime.host.journal.store import SPAN, Chain, all_chains, open_store
-
-_FIELDS = Keys.__struct_fields__[1:]
 
 
 class Filter(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -37,7 +35,7 @@ class Filter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     host: str | None = None  # a host's name, or its chain's id
 
     def wanted(self) -> dict[str, str]:
-        return {f: value for f in _FIELDS if (value := getattr(self, f)) is not None}
+        return {f: value for f in INDEXED_FIELDS if (value := getattr(self, f)) is not None}
 
     def matcher(self) -> Callable[[Record | Keys], bool]:
         since = -math.inf if self.since is None else self.since
@@ -240,7 +238,7 @@ def _ranges(
         return
     indexed = blocks.indexed_through(chain)
     end = next(blocks.blocks(chain, last), None)
-    terms = blocks.terms_of(*([getattr(where, field)] for field in _FIELDS))
+    terms = blocks.terms_of(*([getattr(where, field)] for field in INDEXED_FIELDS))
     given = [t for t in terms if t is not None and (isinstance(t, str) or None not in t)]
     found = blocks.blocks(
         chain,

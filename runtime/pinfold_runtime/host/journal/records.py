@@ -4,7 +4,6 @@ A record is one line of JSON whose last member is `hash`: the SHA-256, in hex, o
 record's hash followed by this line up to the comma before `"hash"`.
 """
 
-import time
 from hashlib import sha256
 from typing import Annotated, Any, TypeAlias
 
@@ -79,9 +78,9 @@ class Head(Struct, frozen=True):
 decode_record = msgspec.json.Decoder(Record).decode
 
 
-def stamp(account: bytes) -> bytes:
+def stamp(time: float, account: bytes) -> bytes:
     """The members that say when a record was written, and by which account (given as JSON)."""
-    return b'"time":%.3f,"account":%b' % (time.time(), account)
+    return b'"time":%.3f,"account":%b' % (time, account)
 
 
 def origin(chain_id: str) -> Head:

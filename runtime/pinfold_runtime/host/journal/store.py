@@ -12,7 +12,6 @@ from pinfold_runtime.host.journal.records import Head, Line, link, origin, state
 # each chain in order and costs an append no second index.
 SPAN = 10**12
 
-_MOST_ROWS_A_STATEMENT = 256
 _PAGE_SIZE = 4 << 20
 
 
@@ -93,10 +92,11 @@ class Chain:
     def extend(self, stamp: bytes, objects: Sequence[bytes]) -> int:
         """Number, chain and store JSON objects, each behind the members in `stamp`.
 
-        Returns the last one's number. Without other writers this is a single statement.
+        Returns the last one's number. Without other writers, a few take a single statement.
         """
         written, self._written = self._written, None
-        if written and len(objects) <= _MOST_ROWS_A_STATEMENT:
+        most = self.database.dialect.most_rows
+        if written and len(objects) <= most:
             try:
                 self._written = self._store(written, stamp, objects)
                 return self._written[0]
@@ -106,8 +106,8 @@ class Chain:
             self.database.execute(f"SELECT 1 {self._this}{self.database.dialect.for_update}")
             head = self.head()
             written = head.seq, head.hash.encode()
-            for at in range(0, len(objects), _MOST_ROWS_A_STATEMENT):
-                written = self._store(written, stamp, objects[at : at + _MOST_ROWS_A_STATEMENT])
+            for at in range(0, len(objects), most):
+                written = self._store(written, stamp, objects[at : at + most])
         self._written = written
         return written[0]
 
