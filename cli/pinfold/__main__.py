@@ -1,5 +1,6 @@
 """The entry point. `run` starts without typer or rich, which would double its start-up."""
 
+import gc
 import sys
 
 from pinfold_runtime.core.errors import PinfoldError
@@ -9,6 +10,7 @@ from pinfold_runtime.core.values import visible
 def main() -> None:
     try:
         if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
+            gc.disable()  # until `run` has loaded, as all that it makes by then will stay
             from pinfold.run import run_from
 
             run_from(sys.argv[2:])

@@ -63,6 +63,7 @@ async def _enforce(caller: str | None, scope: Scope, max_message_bytes: int) -> 
         if enforcer.active:
             _check_scope(tenant, scope)
         gc.freeze()  # what has loaded stays, so the collector need not walk it during calls
+        gc.enable()
         await StdioFront(enforcer, tenant, scope).serve()
     finally:
         await enforcer.close()
