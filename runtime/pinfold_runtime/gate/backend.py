@@ -244,7 +244,7 @@ class Backend:
                     "%s is quarantined (%s). Run: pinfold quarantine show %s",
                     *(self.name, self.match.drift.summary(), self.name),
                 )
-            self._is_stored = True
+            self.enforcer.refresh()
         except StoreError as error:  # it still holds in this process
             log.error("%s is quarantined, but that was not stored: %s", self.name, error.message)
 

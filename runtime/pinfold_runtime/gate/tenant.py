@@ -31,6 +31,7 @@ class Tenant:
         self.tasks: dict[str, Call] = {}  # the call that started each task
         self.audiences: tuple[str, ...] = ()
         self._who = who
+        self._seen: tuple[object, ...] = ()
         self._evaluator: Evaluator | None = None
         self._catalogs: dict[Scope, Catalog] = {}
         self._credentials: dict[str, object] = {}
@@ -108,6 +109,12 @@ class Tenant:
         self.backends.pop(name).retire()
 
     def _host_changed(self) -> None:
+        enforcer = self.enforcer
+        facts = (enforcer.evaluator, enforcer.active and enforcer.active.callers, enforcer.problem)
+        seen = (*facts, enforcer.credentials, enforcer.quarantined, enforcer.held)
+        if seen == self._seen:  # most writes to the host's state concern no caller
+            return
+        self._seen = seen
         if self.backends and not (self.enforcer.problem and self.enforcer.active):
             try:
                 self._review_backends(self.catalog(Scope()))
