@@ -67,6 +67,13 @@ def test_a_failed_append_stores_nothing_and_the_next_goes_on(journal, reader):
     assert (len(lines(reader)), faults(reader)) == (2, [])
 
 
+def test_a_deleted_journal_stops_the_writing(tmp_path):
+    with closing(Journal(Host())) as journal:
+        (tmp_path / "state" / "journal.db").unlink()
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            eventually(lambda: journal.append([decision()]))
+
+
 def test_a_single_event_is_redacted_with_the_hosts_secrets(host, reader):
     set_secret(host, "tracker", "Zq7Xk9Vb3")
     record(host, decision(reason="it said Zq7Xk9Vb3"))

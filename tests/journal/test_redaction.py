@@ -114,6 +114,12 @@ def test_values_under_telling_keys_are_hidden(arguments):
     assert kept(decision(arguments=arguments)).redacted == (f"/arguments/{next(iter(arguments))}",)
 
 
+def test_a_secret_made_of_common_words_slows_no_other_entry():
+    redactor = Redactor(["my-server-key", "p.w*(d)+x"])
+    assert not redactor.suspects(stored(decision()))
+    assert redactor.text("a p.w*(d)+x p%2Ew*(d)%2Bx") == "a [redacted] [redacted]"
+
+
 def test_ordinary_values_stay_exact():
     arguments = {
         "max_tokens": 100,

@@ -54,6 +54,9 @@ class Database(Protocol):
     def version(self) -> object:
         """A cheap value that changes when anyone, in any process, has written."""
 
+    def check(self) -> None:
+        """Raise StoreError if what is written would no longer reach those who open it anew."""
+
     def settle(self) -> None:
         """Start in the background the upkeep that would later hold up a write."""
 
@@ -93,6 +96,7 @@ class Sqlite:
         self._checkpoint_due = 0.0
         try:
             path.touch(mode=0o600)
+            self._file = path.stat()
             self._connection = sqlite3.connect(
                 path,
                 timeout=_LOCK_WAIT,
@@ -134,6 +138,12 @@ class Sqlite:
     def version(self) -> object:
         return self.execute("PRAGMA data_version")[0][0], self._connection.total_changes
 
+    def check(self) -> None:
+        with suppress(OSError):
+            if os.path.samestat(self._file, self._path.stat()):
+                return
+        raise StoreError(f"{self._path} was deleted or replaced while in use", "restart Pinfold")
+
     def settle(self) -> None:
         is_busy = self._checkpointer is not None and self._checkpointer.is_alive()
         if not is_busy and time.monotonic() >= self._checkpoint_due:
@@ -159,7 +169,11 @@ class Sqlite:
         """Do the slow part beside the writer. The WAL starts anew only once all of it is copied
         and synced, so the writer waits for the last few pages."""
         checkpoint = "PRAGMA wal_checkpoint(PASSIVE)"
-        with suppress(OSError, sqlite3.Error), closing(sqlite3.connect(self._path)) as helper:
+        existing = f"{self._path.absolute().as_uri()}?mode=rw"
+        with (
+            suppress(OSError, sqlite3.Error),
+            closing(sqlite3.connect(existing, uri=True)) as helper,
+        ):
             helper.execute(checkpoint).fetchall()
             os.fsync(_descriptor(self._path))
             helper.execute(checkpoint).fetchall()

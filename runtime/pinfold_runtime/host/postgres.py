@@ -81,6 +81,9 @@ class Postgres:
     def version(self) -> object:
         return self.execute("SELECT latest FROM changes")[0][0]
 
+    def check(self) -> None:
+        """A database cannot be dropped under a connection."""
+
     def settle(self) -> None:
         """The server does it."""
 

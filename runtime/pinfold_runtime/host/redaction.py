@@ -171,8 +171,9 @@ def _forms(value: str) -> set[bytes]:
 
 
 def _longest_plain_run(form: bytes) -> bytes:
-    """A part that looks the same under every usual escaping."""
-    return max(re.findall(rb"[0-9A-Za-z]{1,12}", form), key=len, default=b"")
+    """A pattern for a part that escaping either leaves alone, or turns into a hint of its own."""
+    run = max(re.findall(rb'[^\x00-\x1f\x7f-\xff"\\/]{1,16}', form), key=len, default=b"")
+    return bytes(re2.escape(run))
 
 
 def _options() -> Any:

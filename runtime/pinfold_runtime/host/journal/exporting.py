@@ -69,14 +69,14 @@ def _chunks(
             check.fault(page[0][0], f"a record near {page[0][0]} cannot be read")
             return
         lines = [omission(check.skipped)] if number == 0 and check.skipped.seq else []
-        for (seq, line), key in zip(page, keys, strict=True):
+        for line, key in zip(page, keys, strict=True):
             if not is_wanted(key):
-                omitted = seq, line
+                omitted = line
                 continue
             if omitted:
                 lines.append(_omit(*omitted))
                 omitted = None
-            lines.append(line)
+            lines.append(line[1])
             digest.add(chain.host, key, line)
         yield b"\n".join([*lines, b""])
     if omitted:

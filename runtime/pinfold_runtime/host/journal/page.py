@@ -11,7 +11,7 @@ from msgspec import structs
 from pinfold_runtime.core.values import visible
 from pinfold_runtime.host.journal.attestation import Manifest
 from pinfold_runtime.host.journal.blocks import Keys
-from pinfold_runtime.host.journal.records import Record, decode_record
+from pinfold_runtime.host.journal.records import Line, Record, read_line
 from pinfold_runtime.host.journal.wording import event, subject, summary
 
 LISTED = 500
@@ -29,11 +29,11 @@ class Digest:
         self.tallies: dict[tuple[str | None, str | None], Counter[str | None]] = {}
         self.lists: dict[str, list[Record]] = {"events": [], "refusals": [], "calls": []}
         self._host = ""
-        self._recent: dict[str, deque[bytes | Record]] = {
+        self._recent: dict[str, deque[Line | Record]] = {
             name: deque(maxlen=LISTED) for name in self.lists
         }
 
-    def add(self, host: str, keys: Keys, line: bytes) -> None:
+    def add(self, host: str, keys: Keys, line: Line) -> None:
         if host is not self._host:
             self.settle()
             self._host = host
@@ -67,13 +67,13 @@ class Digest:
             self.tallies.setdefault(row, Counter())
         return self.tallies[row]
 
-    def _list(self, name: str, line: bytes) -> None:
-        self._recent[name].append(line if len(line) <= _LONGEST_LISTED else _brief(line))
+    def _list(self, name: str, line: Line) -> None:
+        self._recent[name].append(line if len(line[1]) <= _LONGEST_LISTED else _brief(line))
 
 
-def _brief(line: bytes) -> Record:
+def _brief(line: Line) -> Record:
     """The record with its summary in place of all that can be long."""
-    record = decode_record(line)
+    record = read_line(*line)
     return Record(
         kind=event(record),
         seq=record.seq,

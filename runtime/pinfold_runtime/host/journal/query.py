@@ -15,7 +15,7 @@ from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.journal import blocks
 from pinfold_runtime.host.journal.blocks import DAY, INDEXED_FIELDS, Keys
-from pinfold_runtime.host.journal.records import UNREADABLE, Record, decode_record
+from pinfold_runtime.host.journal.records import Record, read_line
 from pinfold_runtime.host.journal.store import SPAN, Chain, all_chains, open_store
 
 
@@ -223,7 +223,7 @@ def _search(
     for low, high in _ranges(chain, where, first, last, backwards) if first <= last else ():
         for page in chain.lines(max(low, first), min(high, last), members, backwards):
             for seq, line in page:
-                record = _read(seq, line)
+                record = read_line(seq, line)
                 if is_wanted(record):
                     record.host = chain.host if chain.database.shared else None
                     yield record
@@ -250,13 +250,6 @@ def _ranges(
     )
     ranges, tail = map(attrgetter("first", "last"), found), [(indexed + 1, last)]
     yield from itertools.chain(tail, ranges) if backwards else itertools.chain(ranges, tail)
-
-
-def _read(seq: int, line: bytes) -> Record:
-    try:
-        return structs.replace(decode_record(line), seq=seq)
-    except UNREADABLE:
-        return Record(seq=seq, kind="damaged", reason="see `pinfold journal verify`")
 
 
 def _tallies(chain: Chain, first_day: int) -> list[tuple[int, str, int, int, int]]:

@@ -13,6 +13,8 @@ from msgspec import Meta, Struct
 from pinfold_runtime.core.values import Json
 
 SEAL_SIZE = len(b',"hash":""}') + 64
+# What parsing a line can raise once someone has edited it.
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 Line = tuple[int, bytes]  # a record's number, and the record as it is stored
 Time = Annotated[float, Meta(ge=0, le=2**37)]  # Unix seconds that can be shown as a date
@@ -99,5 +101,8 @@ def pointer(field: str, key: str) -> str:
     return f"/{field}/{key.replace('~', '~0').replace('/', '~1')}"
 
 
-# What parsing a line can raise once someone has edited it.
-UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+def read_line(seq: int, line: bytes) -> Record:
+    try:
+        return msgspec.structs.replace(decode_record(line), seq=seq)
+    except UNREADABLE:
+        return Record(seq=seq, kind="damaged", reason="see `pinfold journal verify`")

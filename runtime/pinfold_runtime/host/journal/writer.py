@@ -36,6 +36,7 @@ class Journal:
         self._chain = own_chain(host, self._database)
         self._account = msgspec.json.encode(account_name())
         self._lock = threading.Lock()
+        self._secrets: frozenset[str] = frozenset()
         self._redactor = Redactor()
         self._floods = Floods()
         self._settings = read_settings(self._database)
@@ -45,13 +46,15 @@ class Journal:
         self._unindexed_size = 0
 
     def set_known_secrets(self, values: Iterable[str]) -> None:
-        self._redactor = Redactor(values)
+        if (secrets := frozenset(values)) != self._secrets:
+            self._secrets, self._redactor = secrets, Redactor(secrets)
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Store all of the entries, or none and raise StoreError."""
         with self._lock:
             now = time.monotonic()
             if now >= self._settings_due:
+                self._database.check()
                 self._settings = read_settings(self._database)
                 self._settings_due = now + _SETTINGS_EVERY
             kept = keep(entries, self._redactor, self._settings.whole_results)
