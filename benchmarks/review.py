@@ -105,7 +105,7 @@ def run(size, folder, rounds, records):
     change_modes(grants[1:])
     show("diff, every grant", "diff")
     show(f"replay {records:,}, every grant", "diff", "--replay", export, rounds=1)
-    pinfold.git("commit", "-qam", "modes")  # so that no record is from the base
+    pinfold.git("commit", "-qam", "modes")  # the worst case: every call is evaluated anew
     show(f"replay {records:,}, an older bundle", "diff", "--replay", export, rounds=1)
     for grant in grants[:3]:
         grant["when"] += " && size(args.query) < 100"

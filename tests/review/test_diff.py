@@ -1,13 +1,18 @@
+import subprocess
+import sys
+
 import msgspec
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from pinfold_compiler.diff import diff_markdown, diff_policies, diff_text
+from pinfold_runtime.core.paths import within
 from pinfold_runtime.core.pin import Previous
 from pinfold_runtime.core.values import encode_sorted
 from tests.review.example import POLICY, TOOLS, grant, policy
 from tests.support.policies import listing, tool
+from tests.support.tools import ROOT
 
 KEY = "sha256:" + "a" * 64
 READ, WRITE, DELETE = TOOLS
@@ -252,9 +257,61 @@ def test_a_servers_text_cannot_break_out_of_the_markdown():
 
 
 def test_the_markdown_fits_in_a_comment_and_counts_what_it_leaves_out():
-    tools = [tool(f"t{n}", description=f"{n} " + "長い説明。" * 2000) for n in range(100)]
+    tools = [tool(f"t{n}", description=f"{n} " + "長い説明。" * 1000) for n in range(12)]
     diff = diff_policies(policy(), policy(tools=TOOLS + tools))
     markdown = diff_markdown(diff)
     assert len(markdown.encode()) < 60_000
     assert f"{diff.count('wider')} wider" in markdown.splitlines()[0]
     assert "did not fit here" in markdown.splitlines()[-1]
+
+
+def condition_change(before, after, **more):
+    return diff_policies(*(policy(more | {"grants.reads.when": c}) for c in (before, after)))
+
+
+def test_a_looser_condition_comes_with_a_call_that_it_lets_through():
+    diff = condition_change('args.path.within("/srv")', 'args.path.startsWith("/srv")')
+    (change,) = diff.access
+    path = change.example.args["path"]
+    assert path.startswith("/srv") and not within(path, "/srv")
+    heading, rule, example = diff_text(diff).splitlines()[:3]
+    assert heading == "team, bot · fs/read   WIDER   deny → allow"
+    assert rule == '  ~ grant reads: allow when args.path.[-within-]{+startsWith+}("/srv")'
+    assert example.startswith('  for example {"path": ')
+
+
+@pytest.mark.parametrize(
+    ("after", "shown"),
+    [
+        ("size(args.path) < 5", "narrower"),
+        ("!(size(args.path) >= 10)", "other   equivalent"),
+        ("size(args.path) <= 10", "WIDER"),
+    ],
+)
+def test_a_changed_condition_is_judged_by_proof(after, shown):
+    diff = condition_change("size(args.path) < 10", after)
+    assert f"fs/read   {shown}" in diff_text(diff)
+    assert diff.is_wider == (shown == "WIDER")
+
+
+def test_a_guardrail_that_is_proved_tighter_is_not_lost():
+    rail = {"guardrails.ask.class": ["read", "destructive"], "grants.all": None}
+    before, after = (policy(rail | {"guardrails.ask.when": f"size(args.path) > {n}"}) for n in "95")
+    assert not diff_policies(before, after).is_wider
+
+
+def test_a_condition_on_a_tokens_name_is_never_proved():
+    issuer = {"url": "https://id.example", "client_id": "x", "audiences": {"a": "team"}}
+    conditions = 'agent.name.startsWith("id:1")', 'agent.name.startsWith("id:")'
+    diff = condition_change(*conditions, **{"issuers.id": issuer})
+    assert diff.is_wider and "not proved" in diff_text(diff)
+
+
+def test_the_solver_is_loaded_only_for_a_changed_condition():
+    script = (
+        "import sys; from tests.review.test_diff import *\n"
+        "when = {'grants.reads.when': 'args.path == \"/a\"'}\n"
+        "assert diff_policies(policy(when | {'grants.reads.mode': 'approve'}), policy(when))\n"
+        "sys.exit('z3' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

@@ -17,7 +17,7 @@ SOURCE = "git+https://git.example/pinfold.git@" + "0" * 40
 
 
 def run(pinfold, *command, **env):
-    path = os.pathsep.join([str(SCRIPTS), os.environ["PATH"]])
+    path = os.pathsep.join([str(SCRIPTS), pinfold.env["PATH"]])
     env = pinfold.env | {"PATH": path} | env
     return subprocess.run(command, cwd=pinfold.cwd, env=env, capture_output=True, text=True)
 

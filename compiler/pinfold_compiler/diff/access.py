@@ -1,17 +1,17 @@
 """Who gains or loses which tool, prompt or resource."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import combinations
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import combinations, product
 
 from msgspec.structs import replace
 
-from pinfold_compiler.diff.changes import AccessChange, Direction
+from pinfold_compiler.diff.changes import AccessChange
+from pinfold_compiler.diff.proving import Proofs, has_other_conditions
 from pinfold_compiler.diff.widening import may_widen
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.policy import Policy
-from pinfold_runtime.core.values import encode_sorted
 from pinfold_runtime.report.reach import Clause, Reach, Survey, all_callers, blocks
 
 _BOTH = " + "
@@ -25,10 +25,11 @@ def surveys(before: Policy, after: Policy, now: float | None) -> tuple[Survey, S
 
 def access_changes(old: Survey, new: Survey) -> list[AccessChange]:
     found: list[AccessChange] = []
+    proofs = Proofs(old, new)
     moved = {name for name in old.callers | new.callers if _differs(name, old, new)}
     for server in sorted(old.policy.servers | new.policy.servers):
         if moved or not _has_same_rules(server, old, new):
-            found += _without_implied_pairs(list(_server_changes(server, old, new)))
+            found += _without_implied_pairs(list(_server_changes(server, old, new, proofs)))
     return _merged(found, new.policy)
 
 
@@ -56,14 +57,14 @@ def _without_implied_pairs(changes: list[AccessChange]) -> Iterator[AccessChange
         yield from changes
         return
     wider = [change for change in changes if change.direction == "wider"]
-    gains = {(name, change.targets[0]) for change in wider for name in change.callers}
+    gains = {(name, t) for change in wider for name in change.callers for t in change.targets}
     for change in changes:
         callers = [name for name in change.callers if name not in pairs]
         if change.direction == "wider":
             callers += [
                 pair
                 for pair in pairs.intersection(change.callers)
-                if not any((name, change.targets[0]) in gains for name in pair.split(_BOTH))
+                if any(gains.isdisjoint(product(pair.split(_BOTH), [t])) for t in change.targets)
             ]
         if callers:
             yield replace(change, callers=tuple(callers))
@@ -84,20 +85,15 @@ def _has_same_rules(server: str, old: Survey, new: Survey) -> bool:
     )
 
 
-def _server_changes(server: str, old: Survey, new: Survey) -> Iterator[AccessChange]:
+def _server_changes(
+    server: str, old: Survey, new: Survey, proofs: Proofs
+) -> Iterator[AccessChange]:
     for callers, targets in blocks([old, new], server):
         was, now = old.reach(callers[0], targets[0]), new.reach(callers[0], targets[0])
-        if was == now:
+        if was == now or not ((is_wider := may_widen(was, now)) or may_widen(now, was)):
             continue
-        direction: Direction
-        if may_widen(was, now):
-            direction = "wider"
-        elif may_widen(now, was):
-            direction = "narrower"
-        else:
-            continue
-        yield AccessChange(
-            direction,
+        change = AccessChange(
+            "wider" if is_wider else "narrower",
             tuple(callers),
             tuple(targets),
             was.label,
@@ -105,6 +101,7 @@ def _server_changes(server: str, old: Survey, new: Survey) -> Iterator[AccessCha
             _clauses(was),
             _clauses(now),
         )
+        yield from proofs.judge(change) if is_wider and has_other_conditions(was, now) else [change]
 
 
 def _clauses(reach: Reach) -> tuple[Clause, ...]:
@@ -113,23 +110,25 @@ def _clauses(reach: Reach) -> tuple[Clause, ...]:
 
 def _merged(changes: Iterable[AccessChange], policy: Policy) -> list[AccessChange]:
     """One entry for each thing that happens, with all the callers and targets it happens to."""
-    kinds: dict[bytes, AccessChange] = {}
-    gained: defaultdict[bytes, defaultdict[str, list[Target]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    alike: defaultdict[Hashable, list[AccessChange]] = defaultdict(list)
     for change in changes:
-        bare = replace(change, callers=(), targets=())
-        key = encode_sorted([change.targets[0].server, bare])
-        kinds[key] = bare
-        for caller in change.callers:
-            gained[key][caller] += change.targets
-    merged = []
-    for key, bare in kinds.items():
-        sharing: defaultdict[frozenset[Target], list[str]] = defaultdict(list)
-        for caller, targets in gained[key].items():
-            sharing[frozenset(targets)].append(caller)
-        for shared, callers in sharing.items():
-            callers.sort(key=lambda name: (name not in policy.audiences, name))
-            ordered = sorted(shared, key=lambda target: (target.kind != "tool", target.name))
-            merged.append(replace(bare, callers=tuple(callers), targets=tuple(ordered)))
+        example = change.example and (change.example.before, change.example.after)
+        bare = replace(change, callers=(), targets=(), example=None)
+        alike[change.targets[0].server, bare, example].append(change)
+    merged = [entry for group in alike.values() for entry in _by_callers(group, policy)]
     return sorted(merged, key=lambda c: (c.callers[0], c.targets[0].server, c.targets[0].name))
+
+
+def _by_callers(changes: list[AccessChange], policy: Policy) -> Iterator[AccessChange]:
+    own: defaultdict[str, dict[Target, AccessChange]] = defaultdict(dict)
+    for change in changes:
+        for caller in change.callers:
+            own[caller].update(dict.fromkeys(change.targets, change))
+    sharing: defaultdict[frozenset[Target], list[str]] = defaultdict(list)
+    for caller in sorted(own, key=lambda name: (name not in policy.audiences, name)):
+        sharing[frozenset(own[caller])].append(caller)
+    for shared, callers in sharing.items():
+        targets = sorted(
+            shared, key=lambda target: (target.kind != "tool", target.name, target.kind)
+        )
+        yield replace(own[callers[0]][targets[0]], callers=tuple(callers), targets=tuple(targets))

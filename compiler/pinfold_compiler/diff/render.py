@@ -36,6 +36,7 @@ NO_CHANGE = "No change in access."
 _MAX_COMMENT_BYTES = 55_000
 _MAX_ENTRY_CHARS = 4_000
 _MAX_NAMES_IN_HEADING = 3
+_LONG_RUN = re.compile(r"(.)\1{40,}")  # an example that is about a length
 _STYLES: dict[Direction, Style] = {"wider": "alert", "narrower": "added", "neutral": "faint"}
 _WORDS: dict[Direction, str] = {"wider": "WIDER", "narrower": "narrower", "neutral": "other"}
 
@@ -142,7 +143,7 @@ def _access_entry(change: AccessChange) -> _Entry:
     before, after = change.before, change.after
     if change.example and before == after:
         before, after = change.example.before, change.example.after
-    verdict = f"{before} → {after}" if before != after else f"still {after}, on other terms"
+    verdict = f"{before} → {after}" if before != after else f"still {after}"
     if change.direction == "neutral":
         verdict = "equivalent"
     return _Entry(change.direction, [who, what], verdict, details)
@@ -173,7 +174,7 @@ def _unmatched(clauses: tuple[Clause, ...], others: tuple[Clause, ...]) -> dict[
 
 def _proof_lines(change: AccessChange) -> Iterator[Line]:
     if example := change.example:
-        call = json.dumps(example.args, ensure_ascii=False)
+        call = _LONG_RUN.sub(_shorten_run, json.dumps(example.args, ensure_ascii=False))
         if len(change.targets) > 1:
             call = f"{example.target.name} {call}"
         if change.before != change.after:
@@ -181,6 +182,10 @@ def _proof_lines(change: AccessChange) -> Iterator[Line]:
         yield [Span(one_line(f"for example {call} {example.setting}".rstrip()))]
     elif change.proof:
         yield [Span(one_line(change.proof), "faint")]
+
+
+def _shorten_run(run: re.Match[str]) -> str:
+    return f"{run[1] * 3}…({len(run[0]):,} in all)"
 
 
 def _setting_entry(change: SettingChange) -> _Entry:

@@ -12,7 +12,7 @@ Style = Literal["plain", "added", "removed", "heading", "faint", "alert"]
 _CONTEXT_CHARS = 40
 # Matching is quadratic, so a longer changed stretch is shown as replaced whole.
 _MAX_MATCHED_WORDS = 1_000
-_WORD = re.compile(r"\w+(?:[/'-]\w+)*|\s+|.", re.DOTALL)
+_WORD = re.compile(r"\w+(?:['-]\w+)*|\s+|.", re.DOTALL)
 _MARKER = re.compile(r"(?<=\[)(?=-)|(?<=-)(?=\])|(?<=\{)(?=\+)|(?<=\+)(?=\})")
 _MARKED: dict[Style, str] = {"removed": "[-{}-]", "added": "{{+{}+}}"}
 
