@@ -1,12 +1,11 @@
 """What one call may touch. The gate judged the paths that it names, this those it reaches."""
 
 import os
+import threading
 import time
 from collections.abc import Iterable
-from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Evaluator, Permit, Situation, Target
@@ -32,8 +31,7 @@ class Warden:
     def __init__(self, policy: Policy, caller: Caller, host: Host, judged: Judged) -> None:
         self.caller = caller
         self.judged = judged
-        self._policy = policy
-        self._volume = _SettledVolume()
+        self._evaluator, self._volume = _ON_THIS_THREAD.evaluator_for(policy)
         self._situation = Situation(time.time(), {"home": account_home(), "workspace": os.getcwd()})
         self._permits: dict[str, Permit] = {}
         # /proc shows this process's memory and environment, and so the host's secrets.
@@ -72,7 +70,7 @@ class Warden:
             permit = self._permits[tool] = self._evaluator.permit(self.caller, Target(FILES, tool))
         self._volume.settled = {args[k] for k in ("path", "source", "destination") if k in args}
         for name, rule in permit.guardrails:
-            counts = if_any or rule.when is not None
+            counts = name in self._guardrails and (if_any or rule.when is not None)
             if (
                 counts
                 and self._evaluator.outcome(rule, permit, args, self._situation)[0] != "false"
@@ -90,17 +88,14 @@ class Warden:
                     "nothing was done. Work on the files one by one, by their real paths."
                 )
 
-    @cached_property
-    def _evaluator(self) -> Evaluator:
-        grants = {name: rule for name, rule in self._policy.grants.items() if FILES in rule.tools}
-        on_files = replace(self._policy, grants=grants, guardrails=self._guardrails)
-        return Evaluator(on_files, self._volume)
-
 
 class _SettledVolume(LocalVolume):
     """Takes the paths that will be opened as they are, and looks each of the policy's up once."""
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
         self.settled: set[str] = set()
         self._known: dict[str, str] = {}
 
@@ -110,3 +105,20 @@ class _SettledVolume(LocalVolume):
         if path not in self._known:
             self._known[path] = super().real(path)
         return self._known[path]
+
+
+class _Kept(threading.local):
+    """Compiling conditions takes longer than most calls, so each thread keeps its evaluator."""
+
+    def __init__(self) -> None:
+        self._volume = _SettledVolume()
+        self._evaluator: Evaluator | None = None
+
+    def evaluator_for(self, policy: Policy) -> tuple[Evaluator, _SettledVolume]:
+        if self._evaluator is None or self._evaluator.policy is not policy:
+            self._evaluator = Evaluator(policy, self._volume)
+        self._volume.forget()
+        return self._evaluator, self._volume
+
+
+_ON_THIS_THREAD = _Kept()

@@ -11,8 +11,8 @@ _WORD = re.compile(r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+")
 _MAX_QUERY_WORDS = 40
 _MAX_INDEXED_CHARS = 4000
 # How much a word counts in a tool's name, its description, its arguments and its server's text.
-_WEIGHTS = "4, 1, 0.4, 0.4"
-_SYNONYM_WEIGHT = 0.5
+_WEIGHTS = "8, 2, 0.4, 1"
+_SYNONYM_WEIGHT = 0.7
 _FILLER = re.compile(
     "a|an|and|are|as|at|be|by|can|did|do|does|for|from|has|have|how|i|in|into|is|it|its|me|my|of|"
     "on|or|some|that|the|this|to|want|was|what|when|where|which|who|with"
@@ -40,9 +40,30 @@ _ALIKE = (
     "time date",
     "database db sql",
     "email mail",
+    "compare diff difference",
+    "undo reset revert",
+    "history log",
+    "upload attach",
+    "navigate go visit",
+    "press hit",
+    "screenshot capture",
+    "file document",
 )
-_SHORT_FOR = {"pr": "pull request", "mr": "merge request", "js": "javascript", "ci": "status check"}
-_SHORT_FOR |= {"mkdir": "create directory", "env": "environment", "config": "configuration"}
+_SHORT_FOR = {
+    "cat": "read file",
+    "ci": "status check",
+    "cp": "copy",
+    "env": "environment",
+    "grep": "search",
+    "js": "javascript",
+    "ls": "list directory",
+    "mkdir": "create directory",
+    "mr": "merge request",
+    "mv": "move",
+    "pr": "pull request",
+    "prs": "pull request",
+    "rm": "delete",
+}
 
 
 class ToolIndex:
@@ -96,9 +117,7 @@ def _words(text: str) -> list[str]:
 
 def _terms(query: str) -> list[str]:
     words = [word for word in map(str.lower, _words(query)) if not _FILLER.fullmatch(word)]
-    spelled_out = " ".join(
-        _SHORT_FOR.get(word.removesuffix("s"), _SHORT_FOR.get(word, "")) for word in words
-    )
+    spelled_out = " ".join(_SHORT_FOR.get(word, "") for word in words)
     return list(dict.fromkeys([*words, *spelled_out.split()]))[:_MAX_QUERY_WORDS]
 
 
