@@ -90,6 +90,7 @@ class Http:
     async def respond(self, status: int, body: bytes = b"", headers: Sequence[Header] = ()) -> None:
         self.status = status
         headers = [*headers, *self.extra_headers, (b"content-length", b"%d" % len(body))]
+        self.connection.output.holds_next = self.method != "HEAD"
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
 

@@ -1,13 +1,33 @@
 """uvicorn's connection, with the bounds that it lacks and a quick way to hear of a hang-up."""
 
+import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _MAX_HEAD_BYTES = 64 << 10
 _HEAD_SECONDS = 20
 _STALL_SECONDS = 60
+
+
+class Output:
+    """uvicorn writes a head and its body apart, which costs a packet and wakes the client twice."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.holds_next = False
+        self.close, self.is_closing = transport.close, transport.is_closing
+        self._transport = transport
+        self._held = b""
+
+    def write(self, data: bytes) -> None:
+        if self.holds_next:
+            self._held, self.holds_next = data, False
+        elif self._held:
+            held, self._held = self._held, b""
+            self._transport.writelines((held, data))
+        else:
+            self._transport.write(data)
 
 
 class Connection(HttpToolsProtocol):
@@ -26,6 +46,10 @@ class Connection(HttpToolsProtocol):
         """Whether the request in hand can be read without waiting."""
         return not (self.cycle.more_body or self.pipeline)
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.output = Output(transport)
+
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
         if self._head_bytes is not None:
@@ -40,6 +64,7 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         super().on_headers_complete()
+        self.cycle.transport = cast(asyncio.Transport, self.output)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
