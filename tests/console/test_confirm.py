@@ -92,7 +92,7 @@ def test_a_client_that_cannot_ask_falls_back_to_the_queue(scene, why):
 
 
 def test_remember_covers_that_caller_and_tool_under_those_rules(scene, pinfold):
-    scene.server.set(tools=[tool("act"), tool("other")])
+    scene.server.set(tools=[tool(n, force="boolean", n="integer") for n in ("act", "other")])
     scene.deploy(
         grants={"ask": grant("s", "confirm", remember="1h")},
         guardrails={"each-time": {"mode": "confirm", "when": "has(args.force)"}},

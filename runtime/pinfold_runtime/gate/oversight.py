@@ -21,7 +21,7 @@ async def oversee(enforcer: "Enforcer") -> None:
     shown: set[str] = set()
     try:
         while slow := enforcer.slow_calls()[:_MOST_SHOWN]:
-            ids = [exchange.call.id for exchange in slow]
+            ids = [flight.call.id for flight in slow]
             with suppress(PinfoldError):  # a store that is away must not end a call
                 new = [_summary(each) for each in slow if each.call.id not in shown]
                 publish(enforcer.host, new, ids, list(shown.difference(ids)))
@@ -35,8 +35,8 @@ async def oversee(enforcer: "Enforcer") -> None:
             publish(enforcer.host, [], [], list(shown))
 
 
-def _summary(exchange: "Running") -> RunningCall:
-    call, target = exchange.call, exchange.call.permit.target
-    since = time.time() - (call.enforcer.loop.time() - exchange.began)
+def _summary(flight: "Running") -> RunningCall:
+    call, target = flight.call, flight.call.permit.target
+    since = time.time() - (time.monotonic() - flight.began)
     name = call.enforcer.mask.text(target.name)
     return RunningCall(call.id, since, host_name(), call.catalog.caller.name, target.server, name)

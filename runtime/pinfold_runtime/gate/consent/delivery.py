@@ -64,8 +64,8 @@ def _go_on_alone(call: Call, ticket: Ticket, sending: asyncio.Task[Result]) -> N
         call.enforcer.finishing.add(sending)
         with suppress(PinfoldError):
             ticket.queue.detach(ticket.id)
-    else:
-        sending.cancel()
+    elif not sending.done():
+        call.flight.cancel()
     sending.add_done_callback(lambda _: _end_alone(call, ticket, sending, note_outcome))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from pinfold_runtime.core.values import Json
+from pinfold_runtime.host.journal import Entry
 
 # waiting ─▶ approved ─▶ sent ─────────────────────▶ ran
 #    │          │          └─▶ detached ─▶ kept ─────┘   (the client left; its answer is kept)
@@ -57,6 +58,19 @@ class Approval(Struct, frozen=True, kw_only=True):
     already_ran: EarlierRun | None = None
     state: State = "waiting"
     votes: tuple[Vote, ...] = ()
+
+    def entry(self, event: str, detail: Json, reason: str = "") -> Entry:
+        return Entry(
+            kind="approval",
+            call=self.call,
+            caller=self.caller,
+            server=self.server,
+            name=self.tool,
+            decision=event,
+            rule=self.rule,
+            reason=reason or None,
+            detail={"approval": self.id, **detail},
+        )
 
 
 def unmet(needs: Sequence[Need], votes: Sequence[Vote]) -> list[Need]:

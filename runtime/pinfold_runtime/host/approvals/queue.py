@@ -52,6 +52,10 @@ class Queue:
         sql = f"{_SELECT} WHERE state = 'waiting' AND alive_until > ? ORDER BY since, id"
         return [_approval(row) for row in self.store.execute(sql, (time.time(),))]
 
+    def count(self) -> int:
+        sql = "SELECT COUNT(*) FROM approvals WHERE state = 'waiting' AND alive_until > ?"
+        return int(self.store.execute(sql, (time.time(),))[0][0])
+
     def with_arguments(self, approvals: Sequence[Approval]) -> list[Approval]:
         """Those of them that still wait."""
         found = []

@@ -7,7 +7,7 @@ from pinfold_runtime.host.approvals.queue import Queue
 from pinfold_runtime.host.approvals.showing import describe_needs
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
-from pinfold_runtime.host.journal import Entry, record
+from pinfold_runtime.host.journal import record
 
 _LONGEST_NOTE = 500
 _CENTRAL = "central console"
@@ -40,7 +40,8 @@ def count_votes(queue: Queue, approval: Approval, votes: tuple[Vote, ...]) -> Ap
     counted = queue.set_votes(approval, votes)
     for cast in votes:
         if cast not in approval.votes:
-            record(queue.host, _entry(approval, cast))
+            event = "approved" if cast.approves else "denied"
+            record(queue.host, approval.entry(event, {"by": cast.by}, cast.note))
     return counted
 
 
@@ -74,17 +75,3 @@ def _waiting(queue: Queue, id: str) -> Approval:
     if approval.votes and not unmet(approval.needs, approval.votes):
         raise PinfoldError(f"{id} was already approved by {approval.votes[-1].by}", help)
     raise PinfoldError(f"{id} is closed: its agent no longer waits, and nothing was sent", help)
-
-
-def _entry(approval: Approval, cast: Vote) -> Entry:
-    return Entry(
-        kind="approval",
-        call=approval.call,
-        caller=approval.caller,
-        server=approval.server,
-        name=approval.tool,
-        decision="approved" if cast.approves else "denied",
-        rule=approval.rule,
-        reason=cast.note or None,
-        detail={"approval": approval.id, "by": cast.by},
-    )

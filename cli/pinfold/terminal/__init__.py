@@ -1,0 +1,1 @@
+"""The terminal console: waiting calls, servers and the journal."""

@@ -1,0 +1,1 @@
+"""The web console's frame: listening, signing in, guarding and rendering."""
