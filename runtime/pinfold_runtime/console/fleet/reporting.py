@@ -46,7 +46,7 @@ class Reporter:
         self._due = 0.0
 
     def report(self) -> None:
-        desk = self._desk
+        desk, self._due = self._desk, 0.0
         state, waiting = desk.host.state.version(), desk.queue.waiting()[:MAX_WAITING]
         standing = standings(desk)[host_id(desk.host)]
         report = Report(
@@ -62,20 +62,24 @@ class Reporter:
         is_busy = waiting or self._reply.wanted_listings
         self._told, self._due = state, time.monotonic() + (0 if is_busy else QUIET_SECONDS)
 
-    def keep_reporting(self, stop: threading.Event, tell: Callable[[str | None], None]) -> None:
-        """`tell` hears of each new trouble, and None when it has passed."""
+    def try_to_report(self) -> str | None:
+        """Returns what went wrong. A listing that the console asks for follows at once."""
+        try:
+            if self._has_news():
+                self.report()
+                if self._reply.wanted_listings:
+                    self.report()
+        except PinfoldError as error:
+            return f"cannot report to {self._url}: {error.message} ({error.help})"
+        return None
+
+    def keep_reporting(self, stop: threading.Event, tell: Callable[[str], None]) -> None:
         trouble, pause = None, 0.0
         while not stop.wait(pause):
-            before = trouble
-            try:
-                if trouble or self._has_news():
-                    self.report()
-                trouble, pause = None, _TURN_SECONDS
-            except PinfoldError as error:
-                trouble = f"cannot report to {self._url}: {error.message} ({error.help})"
-                pause = min(2 * pause or _TURN_SECONDS, _LONGEST_BACK_OFF)
+            before, trouble = trouble, self.try_to_report()
             if trouble != before:
-                tell(trouble)
+                tell(trouble or f"reports reach {self._url} again")
+            pause = min(2 * pause + _TURN_SECONDS, _LONGEST_BACK_OFF) if trouble else _TURN_SECONDS
 
     def _has_news(self) -> bool:
         desk = self._desk
@@ -130,7 +134,26 @@ class Reporter:
                     count_votes(queue, call, (*call.votes, *new))
 
 
-def reporter_for(host: Host, option: str | None) -> Reporter | None:
+@contextmanager
+def reporting(
+    host: Host, option: str | None, tell: Callable[[str], None], once: bool = False
+) -> Iterator[None]:
+    """Report while the block runs, or `once` at its end. `tell` hears of trouble and its end."""
+    if (reporter := _reporter_for(host, option)) is None:
+        yield
+        return
+    stop = threading.Event()
+    if not once:
+        threading.Thread(target=reporter.keep_reporting, args=(stop, tell), daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        if once and (trouble := reporter.try_to_report()):
+            tell(trouble)
+
+
+def _reporter_for(host: Host, option: str | None) -> Reporter | None:
     """A URL is kept for later runs, until `off`: else this host could approve its own calls."""
     url = None if option == "off" else option or central_console(host)
     reporter = Reporter(host, url) if url else None
@@ -138,15 +161,3 @@ def reporter_for(host: Host, option: str | None) -> Reporter | None:
         reporter.client()  # a wrong URL or a missing key is not kept
     set_central_console(host, url)
     return reporter
-
-
-@contextmanager
-def reporting(reporter: Reporter | None, tell: Callable[[str | None], None]) -> Iterator[None]:
-    """Report in the background for as long as the block runs."""
-    stop = threading.Event()
-    if reporter:
-        threading.Thread(target=reporter.keep_reporting, args=(stop, tell), daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
