@@ -4,6 +4,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY cli cli
 COPY compiler compiler
+COPY policies policies
 COPY runtime runtime
 COPY schemas schemas
 RUN python -m venv /opt/pinfold \
@@ -13,7 +14,7 @@ FROM python:3.13-slim
 RUN useradd --uid 10001 --home-dir /var/lib/pinfold --create-home pinfold
 COPY --from=build /opt/pinfold /opt/pinfold
 # The state is a folder inside the volume, because Pinfold must own it to make it private.
-ENV PATH=/opt/pinfold/bin:$PATH PINFOLD_HOME=/var/lib/pinfold/state PYTHONUNBUFFERED=1
+ENV PATH=/opt/pinfold/bin:$PATH PINFOLD_HOME=/var/lib/pinfold/state
 USER 10001
 VOLUME /var/lib/pinfold
 EXPOSE 8787

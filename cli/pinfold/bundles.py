@@ -10,7 +10,6 @@ from pinfold.output import moment, say, warn
 from pinfold_runtime.core.statement import MAX_SERIAL
 
 if TYPE_CHECKING:
-    from pinfold_runtime.core.policy import Policy
     from pinfold_runtime.host.deploying import Deployed
     from pinfold_runtime.host.home import Host
     from pinfold_runtime.host.status import BundleSummary
@@ -60,17 +59,12 @@ def print_bundle(bundle: "BundleSummary") -> None:
 
 def report_deployed(host: "Host", deployed: "Deployed") -> None:
     from pinfold_runtime.host.activation import expiry_warning
+    from pinfold_runtime.host.lacking import lacking
 
     release = deployed.verified.release
     name = f'"{release.policy}", serial {release.serial}'
     say(f"Activated {name}." if deployed.changed else f"Already active: {name}.", "green")
     if warning := expiry_warning(deployed.verified.expires, time.time()):
         warn(warning)
-    warn_of_lacks(host, deployed.policy)
-
-
-def warn_of_lacks(host: "Host", policy: "Policy") -> None:
-    from pinfold_runtime.host.lacking import lacking
-
-    for lack in lacking(host, policy):
-        warn(f'server "{lack.server}" needs {lack.what}: run `{lack.command}`')
+    for lack in lacking(host, deployed.policy):
+        warn(str(lack))

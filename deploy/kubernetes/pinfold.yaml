@@ -41,11 +41,15 @@ spec:
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
+      containers:
         - &pinfold
-          name: trust
+          name: sync
           image: registry.example/acme/pinfold:1
-          args: [trust, import, /etc/pinfold/trust/trust.json]
+          args:
+            - sync
+            - oci://registry.example/acme/policy:latest
+            - --trust=/etc/pinfold/trust/trust.json
+            - --log-format=json
           env:
             - {name: PINFOLD_KEY_FILE, value: /etc/pinfold/key/secrets.key}
             - name: PINFOLD_DATABASE_URL
@@ -63,7 +67,6 @@ spec:
             - {name: scratch, mountPath: /tmp}
             - {name: trust, mountPath: /etc/pinfold/trust, readOnly: true}
             - {name: key, mountPath: /etc/pinfold/key, readOnly: true}
-      containers:
         - <<: *pinfold
           name: serve
           args:
@@ -83,9 +86,6 @@ spec:
             httpGet: {path: /healthz, port: http}
             initialDelaySeconds: 10
             timeoutSeconds: 10
-        - <<: *pinfold
-          name: sync
-          args: [sync, "oci://registry.example/acme/policy:latest"]
       volumes:
         - {name: scratch, emptyDir: {}}
         - {name: trust, configMap: {name: pinfold-trust}}

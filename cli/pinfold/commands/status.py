@@ -40,7 +40,8 @@ def _print_bundle(found: "Status") -> None:
     if found.enforcing and found.bundle:
         say(f'Enforcing "{found.bundle.policy}".', "green", bold=True)
     else:
-        say(f"Not enforcing a policy: {found.problem}.", "red", bold=True)
+        problem = found.problem or ""
+        say(f"{problem[:1].upper()}{problem[1:]}.", "red", bold=True)
         print_fields({"help": found.help})
     if found.bundle and found.activated:
         print_bundle(found.bundle)
@@ -55,8 +56,12 @@ def _print_troubles(found: "Status") -> None:
     if error := found.last_error:
         say(f"\nLast error, at {moment(error.time)}:", "yellow")
         print_fields({"source": error.source, "cause": error.message, "help": error.help or None})
-    if found.quarantines or found.holds or found.warnings:
+    down = {name: each for name, each in found.servers.items() if each.reach != "connected"}
+    if found.quarantines or found.holds or down or found.warnings:
         say()
+    for name, server in down.items():
+        say(f"{name}: {server.reach} since {moment(server.since)}", "yellow")
+        print_fields({"cause": server.detail or None})
     for each in found.quarantines:
         say(f"{each.server} is quarantined since {moment(each.since)}", "red")
         next_step = f"pinfold quarantine show {each.server}"

@@ -1,23 +1,29 @@
 """`pinfold sync`: keep this host on the newest published bundle."""
 
+import logging
+import signal
+import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pinfold.bundles import Address, Credential, MinSerial, TrustFile, report_deployed
+from pinfold.bundles import Address, Credential, MinSerial, report_deployed
+from pinfold.logs import log_to_stderr
 from pinfold.options import example, new_command
-from pinfold.output import say, warn
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.units import parse_duration
 from pinfold_runtime.host.database import StoreError
+from pinfold_runtime.host.home import Host
 
 if TYPE_CHECKING:
-    from pinfold_runtime.host.home import Host
+    from pinfold_runtime.host.deploying import Deployed
     from pinfold_runtime.host.sync import Follower
 
 app = new_command()
+log = logging.getLogger("pinfold")
 
 
 @app.command(epilog=example("pinfold sync oci://registry.example/acme/policy:main --every 30s"))
@@ -28,29 +34,41 @@ def sync(
     ] = "30s",
     once: Annotated[bool, typer.Option("--once", help="Poll once, as from a timer.")] = False,
     timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="The longest that one poll may take.")
+        str, typer.Option(metavar="DURATION", help="The longest that one download may take.")
     ] = "60s",
-    trust: TrustFile = None,
+    trust: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Import this trust file, and again when it changes."),
+    ] = None,
     min_serial: MinSerial = 0,
     credential: Credential = None,
+    log_format: Annotated[
+        Literal["text", "json"], typer.Option(help="How the log on stderr is written.")
+    ] = "text",
 ) -> None:
     """Poll an address and activate each newer bundle, until stopped."""
     from pinfold_runtime.host.channels.address import open_channel
-    from pinfold_runtime.host.home import Host
     from pinfold_runtime.host.sync import Follower
-    from pinfold_runtime.host.trusting import adopt_trust, read_trust_file
+    from pinfold_runtime.host.trusting import follow_trust_file
 
     if (interval := parse_duration(every)) < 0.1:
         raise UsageError(f"--every {every} is too often", "give 100ms or more; 30s is usual")
     host = Host()
     channel = open_channel(host, address, credential, parse_duration(timeout))
     if trust:
-        adopt_trust(host, read_trust_file(trust))
-    follower = Follower(host, channel, None if once else interval, min_serial)
-    if not once:
-        say(f"Following {channel.name} every {every}.")
-        _follow(host, follower, interval)
+        follow_trust_file(host, trust)  # so that a wrong path ends the command
+    follower = Follower(host, channel, None if once else interval, min_serial, trust)
+    if once:
+        _poll_once(host, follower)
         return
+    log_to_stderr(as_json=log_format == "json")
+    # A container's first process ignores this signal unless it has a handler.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    log.info("following %s every %s", channel.name, every)
+    _follow(host, follower, interval)
+
+
+def _poll_once(host: Host, follower: "Follower") -> None:
     try:
         if deployed := follower.poll():
             report_deployed(host, deployed)
@@ -58,32 +76,40 @@ def sync(
         _after_poll(host)
 
 
-def _after_poll(host: "Host") -> None:
+def _follow(host: Host, follower: "Follower", interval: float) -> None:
+    """Logs what changes, not what each poll finds."""
+    from pinfold_runtime.host.activation import expiry_warning
+    from pinfold_runtime.host.sync import follow
+
+    logged = expires = None
+    for outcome in follow(follower.poll, interval):
+        if isinstance(outcome, PinfoldError):
+            trouble: str | None = f"{outcome.message} ({outcome.help})"
+        else:
+            if outcome:
+                expires = outcome.verified.expires
+                _log_deployed(host, outcome)
+            trouble = expiry_warning(expires, time.time())
+        if trouble != logged:
+            log.log(logging.WARNING if trouble else logging.INFO, "%s", trouble or "in sync again")
+        logged = trouble
+        _after_poll(host)
+
+
+def _log_deployed(host: Host, deployed: "Deployed") -> None:
+    from pinfold_runtime.host.lacking import lacking
+
+    release = deployed.verified.release
+    fields = {"policy": release.policy, "serial": release.serial, "bundle": release.digest}
+    done = "activated" if deployed.changed else "already active:"
+    log.info('%s "%s", serial %d', done, release.policy, release.serial, extra=fields)
+    with suppress(StoreError):  # the next poll says so
+        for lack in lacking(host, deployed.policy):
+            log.warning("%s", lack)
+
+
+def _after_poll(host: Host) -> None:
     from pinfold_runtime.host.webhook import announce_expiry
 
     with suppress(StoreError):  # the poll says so
         announce_expiry(host)
-
-
-def _follow(host: "Host", follower: "Follower", interval: float) -> None:
-    """Says what changes, not what each poll finds."""
-    from pinfold_runtime.host.activation import expiry_warning
-    from pinfold_runtime.host.sync import follow
-
-    said, expires = None, None
-    for outcome in follow(follower.poll, interval):
-        if isinstance(outcome, PinfoldError):
-            trouble: str | None = f"{outcome.message} ({outcome.help})"
-        elif outcome:
-            expires = outcome.verified.expires
-            with suppress(StoreError):  # the next poll says so
-                report_deployed(host, outcome)
-            said = trouble = expiry_warning(expires, time.time())
-        else:
-            trouble = expiry_warning(expires, time.time())
-        if trouble and trouble != said:
-            warn(trouble)
-        elif said and not trouble:
-            say("In sync again.", "green")
-        said = trouble
-        _after_poll(host)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pinfold.bundles import SIGSTORE_CONFIG, print_fields
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import print_json, say, warn
+from pinfold_runtime.core.bundle import MAX_SIGNATURES
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.host.home import Host
 
@@ -21,11 +22,14 @@ if TYPE_CHECKING:
 app = new_command("Choose whose bundles this host accepts. Running enforcers follow at once.")
 
 File = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Work on this trust file, not on this host.")
+    Path | None,
+    typer.Option("--file", metavar="FILE", help="Work on this trust file, not on this host."),
 ]
 Threshold = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=16, help="How many distinct signers a bundle needs."),
+    typer.Option(
+        metavar="N", min=1, max=MAX_SIGNATURES, help="How many distinct signers a bundle needs."
+    ),
 ]
 Callers = Annotated[
     list[str] | None,

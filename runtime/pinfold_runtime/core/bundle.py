@@ -12,7 +12,7 @@ from pinfold_runtime.core.statement import POLICY_FILE, BundleRefused
 
 STATEMENT_FILE = "statement.json"
 MAX_BUNDLE_SIZE = 64 << 20
-MAX_POLICY_SIZE = 256 << 20
+MAX_POLICY_SIZE = 128 << 20
 MAX_SIGNATURE_SIZE = 256 << 10
 MAX_SIGNATURES = 16
 

@@ -26,6 +26,15 @@ CLOCK_SKEW = 3600
 _P256_POINT_SIZE = 65
 
 
+class _EcdsaSha256(ec.ECDSA):
+    """The base's constructor imports every cipher, which would add a third to a load."""
+
+    algorithm = SHA256()
+
+    def __init__(self) -> None:
+        pass
+
+
 class Key(Part, kw_only=True, frozen=True, tag="key", tag_field="kind"):
     der: bytes  # a P-256 SubjectPublicKeyInfo, which ends with the uncompressed point
 
@@ -185,7 +194,7 @@ def _authenticate(data: bytes, trust: Trust, check_keyless: KeylessCheck) -> tup
                 return signer, check_keyless(data, signer)
             if isinstance(signer, Key) and not is_keyless:
                 message = signed_bytes(envelope.payload)
-                signer.public_key().verify(envelope.signatures[0].sig, message, ec.ECDSA(SHA256()))
+                signer.public_key().verify(envelope.signatures[0].sig, message, _EcdsaSha256())
                 return signer, envelope.payload
         except InvalidSignature:
             continue

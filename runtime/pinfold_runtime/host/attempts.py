@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.values import visible
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.identity import host_id
@@ -37,7 +38,8 @@ def attempts(host: Host, of_host: str | None = None) -> Attempts:
 
 
 def note_failure(host: Host, source: str, error: PinfoldError, offered: str | None = None) -> None:
-    _update(host, last_error=Failure(time.time(), source, error.message, error.help, offered))
+    texts = (visible(source), visible(error.message, keep="\n"), visible(error.help, keep="\n"))
+    _update(host, last_error=Failure(time.time(), *texts, offered))
 
 
 def note_success(host: Host) -> None:

@@ -13,6 +13,9 @@ class Lack(Struct, frozen=True):
     what: str
     command: str  # that provides it
 
+    def __str__(self) -> str:
+        return f'server "{self.server}" needs {self.what}: run `{self.command}`'
+
 
 def lacking(host: Host, policy: Policy) -> list[Lack]:
     """A value that any one agent has counts as there."""

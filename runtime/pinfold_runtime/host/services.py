@@ -53,7 +53,7 @@ class Service(Protocol):
 
 def job_for(host: Host, arguments: Sequence[str]) -> Job:
     env = {name: os.environ[name] for name in _CARRIED if name in os.environ}
-    env |= {"PINFOLD_HOME": str(host.home), "PYTHONUNBUFFERED": "1"}
+    env["PINFOLD_HOME"] = str(host.home)
     values = [*arguments, *env.values()]
     if not all(value.isprintable() for value in values):
         raise UsageError("an argument or variable holds a control character", "remove it")

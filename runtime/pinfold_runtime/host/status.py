@@ -5,6 +5,7 @@ import time
 from msgspec import Struct
 
 from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.policy import Policy
 from pinfold_runtime.core.trust import Verified
 from pinfold_runtime.core.units import moment
 from pinfold_runtime.core.values import Json
@@ -14,6 +15,7 @@ from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.quarantine import Hold, Quarantine, Quarantines
+from pinfold_runtime.host.server_status import ServerStatus, server_statuses
 from pinfold_runtime.host.trusting import summary
 
 _SYNC_GRACE = 600
@@ -48,6 +50,7 @@ class Status(Struct, frozen=True, kw_only=True):
     last_error: Failure | None
     quarantines: list[Quarantine]
     holds: list[Hold]
+    servers: dict[str, ServerStatus]  # as enforcers last found them
     warnings: list[str]
 
 
@@ -75,8 +78,14 @@ def host_status(host: Host) -> Status:
         last_error=tried.last_error,
         quarantines=list(quarantines.in_force(active.policy).values()) if active else [],
         holds=list(quarantines.holds().values()),
+        servers=_servers(host, active.policy) if active else {},
         warnings=_warnings(active, tried),
     )
+
+
+def _servers(host: Host, policy: Policy) -> dict[str, ServerStatus]:
+    enabled = {name for name, server in policy.servers.items() if server.enabled}
+    return {name: found for name, found in server_statuses(host).items() if name in enabled}
 
 
 def _warnings(active: Active | None, tried: Attempts) -> list[str]:

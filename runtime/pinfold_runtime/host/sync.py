@@ -1,5 +1,6 @@
 """Deploying from a channel: once, or again and again."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from pinfold_runtime.host.channels.base import Channel
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.deploying import Checked, Deployed, check, check_for_host, deploy
 from pinfold_runtime.host.home import Host
-from pinfold_runtime.host.trusting import adopt_trust, read_trust_file
+from pinfold_runtime.host.trusting import adopt_trust, follow_trust_file, read_trust_file
 
 _LONGEST_BACK_OFF = 300
 _JITTER = 0.2
@@ -34,7 +35,7 @@ def deploy_from(
     channel = open_channel(host, address, credential)
     if trust_file:
         adopt_trust(host, read_trust_file(trust_file))
-    return deploy(host, fetch_noted(host, channel), channel.name, min_serial)
+    return deploy(host, _fetch(host, channel), channel.name, min_serial)
 
 
 def check_offer(host: Host, data: bytes, trust_file: Path | None, min_serial: int) -> Checked:
@@ -44,41 +45,53 @@ def check_offer(host: Host, data: bytes, trust_file: Path | None, min_serial: in
     return check(unpack(data), read_trust_file(trust_file), Floor(min_serial), RememberedKeyless())
 
 
-def fetch_noted(host: Host, channel: Channel) -> bytes:
-    try:
-        return channel.fetch()
-    except PinfoldError as error:
-        note_failure(host, channel.name, error)
-        raise
-
-
 class Follower:
     def __init__(
-        self, host: Host, channel: Channel, every: float | None, min_serial: int = 0
+        self,
+        host: Host,
+        channel: Channel,
+        every: float | None,
+        min_serial: int = 0,
+        trust_file: Path | None = None,
     ) -> None:
         self._host = host
         self._channel = channel
         self._every = every
         self._min_serial = min_serial
+        self._trust_file = trust_file
         self._settled: tuple[bytes, object] | None = None
+        self._settled_until = 0.0
 
     def poll(self) -> Deployed | None:
         """None if nothing has changed, neither in the channel nor on this host."""
         succeeded = False
         try:
-            deployed = self._deploy_if_new(fetch_noted(self._host, self._channel))
+            fault = self._follow_trust_file()
+            deployed = self._deploy_if_new(_fetch(self._host, self._channel))
+            if fault:  # only now, so that a bad trust file holds up no bundle
+                note_failure(self._host, str(self._trust_file), fault)
+                raise fault
             succeeded = True
         finally:
             with suppress(StoreError):  # it would hide the first error
                 note_sync(self._host, self._channel.name, self._every, succeeded)
         return deployed
 
+    def _follow_trust_file(self) -> PinfoldError | None:
+        try:
+            if self._trust_file:
+                follow_trust_file(self._host, self._trust_file)
+        except PinfoldError as error:
+            return error
+        return None
+
     def _deploy_if_new(self, data: bytes) -> Deployed | None:
-        if self._settled == (data, active_stamp(self._host)):
+        if self._settled == (data, active_stamp(self._host)) and time.time() < self._settled_until:
             note_success(self._host)
             return None
         deployed = deploy(self._host, data, self._channel.name, self._min_serial)
         self._settled = data, active_stamp(self._host)
+        self._settled_until = deployed.verified.expires or math.inf
         return deployed
 
 
@@ -98,3 +111,11 @@ def follow(
         is_outage = isinstance(outcome, PinfoldError) and not isinstance(outcome, BundleRefused)
         pause = min(2 * pause, max(every, _LONGEST_BACK_OFF)) if is_outage else every
         sleep(pause * random.uniform(1 - _JITTER, 1))
+
+
+def _fetch(host: Host, channel: Channel) -> bytes:
+    try:
+        return channel.fetch()
+    except PinfoldError as error:
+        note_failure(host, channel.name, error)
+        raise

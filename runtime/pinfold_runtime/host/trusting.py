@@ -15,6 +15,7 @@ from pinfold_runtime.host.activation import RememberedKeyless
 from pinfold_runtime.host.atomic import write_atomically
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.identity import host_id
 from pinfold_runtime.host.journal import Entry, record
 from pinfold_runtime.host.reading import read_small_text
 
@@ -54,6 +55,16 @@ def adopt_trust(host: Host, trust: Trust) -> None:
         return trust
 
     change_trust(host, adopt)
+
+
+def follow_trust_file(host: Host, path: Path) -> None:
+    """Import it if it has changed since this host last did, so a `trust remove` is not undone."""
+    trust, deployment = read_trust_file(path), Deployment(host)
+    name = f"trust file {host_id(host)}"
+    if deployment.get(name, Trust) != trust:
+        with host.state.transaction():
+            change_trust(host, lambda _: trust)
+            deployment.put(name, trust)
 
 
 def with_signer(trust: Trust | None, policy: str, signer: Signer) -> Trust:

@@ -25,6 +25,8 @@ def open_channel(
             f'Pinfold has no channel of the kind "{scheme[:20]}"',
             "give oci://REGISTRY/NAME:TAG, an https:// address, a folder or a file",
         )
+    if not rest.isprintable():
+        raise UsageError("the address holds an invisible character", "type it again")
     if "@" in rest.split("/")[0]:
         raise UsageError(
             "a password in an address would show in logs and in the process list",

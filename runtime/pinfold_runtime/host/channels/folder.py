@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from pinfold_runtime.core.bundle import MAX_BUNDLE_SIZE
+from pinfold_runtime.core.values import visible
 from pinfold_runtime.host.atomic import write_atomically
 from pinfold_runtime.host.channels.base import (
     BUNDLE_FILE,
@@ -19,7 +20,7 @@ class FolderChannel:
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
         self._found: bytes | None = None
-        self.name = str(self._path)
+        self.name = visible(str(self._path))
 
     def fetch(self) -> bytes:
         self._found = self._read()
