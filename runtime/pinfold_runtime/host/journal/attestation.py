@@ -105,10 +105,15 @@ def unverified_manifest(path: Path) -> Manifest:
 
 def _envelopes(path: Path, kind: type[Made]) -> list[Envelope]:
     data = read_bounded(path, _LARGEST_FILE, "the signed file")
-    with suppress(PinfoldError, ValueError, RecursionError):
-        if envelopes := [decode_signature(each).dsse_envelope for each in _documents(data)]:
-            return envelopes
-    raise _wrong_kind(path, kind)
+    try:
+        envelopes = [decode_signature(each).dsse_envelope for each in _documents(data)]
+    except (ValueError, RecursionError) as error:
+        raise _wrong_kind(path, kind, f"it is not JSON in UTF-8 ({error})") from None
+    except PinfoldError:
+        raise _wrong_kind(path, kind, "it holds no signature") from None
+    if not envelopes:
+        raise _wrong_kind(path, kind, "it is empty")
+    return envelopes
 
 
 def _statement(envelope: Envelope, kind: type[T], path: Path) -> Statement[T]:
@@ -116,14 +121,14 @@ def _statement(envelope: Envelope, kind: type[T], path: Path) -> Statement[T]:
         statement = msgspec.json.decode(envelope.payload, type=Statement[kind])  # type: ignore[valid-type]
         if statement.predicate_type == _TYPES[kind][0]:
             return statement
-    raise _wrong_kind(path, kind)
+    raise _wrong_kind(path, kind, "it states something else")
 
 
-def _wrong_kind(path: Path, kind: type[Made]) -> PinfoldError:
+def _wrong_kind(path: Path, kind: type[Made], cause: str) -> PinfoldError:
     what = _TYPES[kind][1]
     return PinfoldError(
-        f"{path} is not a signed journal {what}",
-        f"use what `pinfold journal {what}` made, saved as UTF-8, or upgrade Pinfold",
+        f"{path} is not a signed journal {what}: {cause}",
+        f"use what `pinfold journal {what}` made, or upgrade Pinfold",
     )
 
 
