@@ -74,7 +74,11 @@ class Prover:
             return found
         before, after = old.decide(found, subject).mode, new.decide(found, subject).mode
         return Comparison(
-            "wider", before, after, found.args, circumstances(found, widens, self._now)
+            "wider",
+            before,
+            after,
+            dict(sorted(found.args.items())),
+            circumstances(found, widens, self._now),
         )
 
     def _search(

@@ -1,6 +1,5 @@
 """Z3 terms in a context of their own, so that no proof depends on what ran before it."""
 
-import ctypes
 from collections.abc import Hashable, Iterable
 from fractions import Fraction
 from itertools import count
@@ -9,9 +8,6 @@ from typing import Any, NamedTuple
 import z3
 
 Term = Any
-
-LAST_CHAR = 0x2FFFF  # Z3's. It stands for all that follow, so no constant may come near it.
-_LAST_CONSTANT_CHAR = "\U0001ffff"
 
 
 class Unsupported(Exception):
@@ -30,8 +26,6 @@ class Logic:
         self.context = z3.Context()
         self.yes, self.no = z3.BoolVal(True, self.context), z3.BoolVal(False, self.context)
         self.facts: list[Term] = []  # true of every real call
-        self.texts: dict[str, Term] = {}  # every string constant so far
-        self.anything = z3.Full(z3.ReSort(z3.StringSort(self.context)))
         self._numbers = count()
         self._unknowns: dict[Hashable, Truth] = {}
 
@@ -44,9 +38,6 @@ class Logic:
     def real(self) -> Term:
         return z3.Real(f"r{next(self._numbers)}", self.context)
 
-    def string(self) -> Term:
-        return z3.String(f"s{next(self._numbers)}", self.context)
-
     def unknown(self, key: Hashable) -> Truth:
         """Any outcome at all, but the same one wherever the key is the same."""
         if key not in self._unknowns:
@@ -58,19 +49,25 @@ class Logic:
         return self.yes if value else self.no
 
     def all(self, *terms: Term) -> Term:
-        return self._join(z3.And, terms, self.yes, self.no)
+        return self._join(z3.Z3_mk_and, terms, self.yes, self.no)
 
     def any(self, *terms: Term) -> Term:
-        return self._join(z3.Or, terms, self.no, self.yes)
+        return self._join(z3.Z3_mk_or, terms, self.no, self.yes)
 
     def _join(self, join: Any, terms: Iterable[Term], neutral: Term, final: Term) -> Term:
         kept = [term for term in terms if term is not neutral]
         if any(term is final for term in kept):
             return final
-        return join(kept) if kept[1:] else kept[0] if kept else neutral
+        if len(kept) < 2:
+            return kept[0] if kept else neutral
+        # `z3.And` spends twenty times as long on checking the sorts of its operands.
+        operands = (z3.Ast * len(kept))(*(term.ast for term in kept))
+        return z3.BoolRef(join(self.context.ref(), len(kept), operands), self.context)
 
     def negate(self, term: Term) -> Term:
-        return self.no if term is self.yes else self.yes if term is self.no else z3.Not(term)
+        if term is self.yes or term is self.no:
+            return self.fixed(term is self.no)
+        return z3.BoolRef(z3.Z3_mk_not(self.context.ref(), term.ast), self.context)
 
     def implies(self, premise: Term, conclusion: Term) -> Term:
         return self.any(self.negate(premise), conclusion)
@@ -81,33 +78,27 @@ class Logic:
     def number(self, value: float) -> Term:
         return z3.RealVal(str(Fraction(value)), self.context)
 
-    def text(self, value: str) -> Term:
-        if value not in self.texts:
-            if "\0" in value or max(value, default="") > _LAST_CONSTANT_CHAR:
-                raise Unsupported
-            self.texts[value] = self._spelt(value)
-        return self.texts[value]
+    def is_(self, term: Term, value: bool) -> Term:
+        return term if value else self.negate(term)
 
-    def literal(self, value: str) -> Term:
-        return z3.Re(self._spelt(value))
-
-    def char(self, code: int) -> Term:
-        return self._spelt(chr(code))
-
-    def chars(self, ranges: Iterable[tuple[int, int]]) -> Term:
-        parts = [z3.Range(self.char(low), self.char(high)) for low, high in ranges]
-        return z3.Union(parts) if parts else z3.Empty(self.anything.sort())
-
-    def _spelt(self, value: str) -> Term:
-        return z3.StringVal(value.replace("\\", "\\u{5c}"), self.context)  # Z3 reads escapes
+    def exactly_one(self, terms: Iterable[Term]) -> Term:
+        return z3.PbEq([(term, 1) for term in terms], 1)
 
 
-def text_of(model: Any, term: Term) -> str:
-    value = model.eval(term, model_completion=True)
-    length = z3.Z3_get_string_length(value.ctx_ref(), value.as_ast())
-    codes = (ctypes.c_uint * length)()
-    z3.Z3_get_string_contents(value.ctx_ref(), value.as_ast(), length, codes)
-    return "".join(map(chr, codes))
+def best_model(solver: Any, wanted: Iterable[Term]) -> Any:
+    """A model that grants each wish that the earlier ones leave room for, or None."""
+    if solver.check() != z3.sat:
+        return None
+    model = solver.model()
+    solver.push()
+    for wish in wanted:
+        if holds_in(model, wish):
+            solver.add(wish)
+        elif solver.check(wish) == z3.sat:
+            model = solver.model()
+            solver.add(wish)
+    solver.pop()
+    return model
 
 
 def number_of(model: Any, term: Term) -> int | float:

@@ -1,7 +1,6 @@
 """One question about all calls to a tool: is there one for which a formula holds?"""
 
 from collections.abc import Callable, Iterator
-from itertools import product
 from typing import Any
 
 import z3
@@ -10,9 +9,11 @@ from pinfold_compiler.conditions.shapes import Shape
 from pinfold_compiler.conditions.tree import parse, text_conditions
 from pinfold_compiler.proofs import examples
 from pinfold_compiler.proofs.calls import Answer, Call
-from pinfold_compiler.proofs.logic import Logic, Term, Truth, holds_in, number_of
+from pinfold_compiler.proofs.candidates import Candidates
+from pinfold_compiler.proofs.logic import Logic, Term, Truth, best_model, holds_in, number_of
 from pinfold_compiler.proofs.places import EXAMPLE_HOST, Places
 from pinfold_compiler.proofs.samples import may_be_unreadable
+from pinfold_compiler.proofs.texts import settle_texts
 from pinfold_compiler.proofs.translate import Translator
 from pinfold_compiler.proofs.values import Slot, Value
 from pinfold_runtime.core.arguments import ArgumentCheck
@@ -23,7 +24,8 @@ from pinfold_runtime.core.values import Json, encode_sorted
 
 # Z3's own count of steps ends a search, so that the answer does not depend on the machine.
 _MAX_STEPS = 2_000_000
-_BACKSTOP_MS = 20_000
+_MAX_MODELS = 6
+_HOURS_IN_WEEK = 168
 _EXAMPLE_TIME = 1_893_456_000  # 2030-01-01, for when the day does not matter
 _DIALECTS = ("draft-07", "2019-09", "2020-12")
 _HOST = {"type": "object", "properties": {name: {"type": "string"} for name in EXAMPLE_HOST}}
@@ -41,6 +43,8 @@ class Question:
         self._now = logic.integer()
         self._args = Slot(logic, _trusted_shape(schema), logic.yes, is_root=True)
         self._host = Slot(logic, Shape.of(_HOST), logic.yes, is_root=True)
+        for name in EXAMPLE_HOST:
+            self._host.field(name).term("string")
         self._places = Places(logic, is_local, trusts_folders)
         self._translator = Translator(logic, self._places, self._now)
         self._unreadable: dict[str | None, Term] = {}  # None stands for any argument at all
@@ -108,20 +112,41 @@ class Question:
         """A call that meets the goal and that the real evaluator confirms, or proof of none."""
         if (answer := self.rules_out(goal)).is_none:
             return answer
-        for oddness, host in product(range(3), self._places.example_hosts()):
-            wishes = list(self._wishes(host, oddness))
-            solver = self._new_solver()
-            solver.add(goal, *wishes)
-            if solver.check() != z3.sat:
-                continue
-            model = solver.model()
-            args = examples.arguments_in(model, self._args, self._unreadable)
-            unset = [n for n, slot in self._host.fields.items() if not holds_in(model, slot.exists)]
-            host = {name: path for name, path in host.items() if name not in unset}
-            call = Call(args, int(number_of(model, self._now)), host)
-            if found := examples.confirmed(call, model, self._args, confirms):
-                return Answer(is_none=False, call=found)
+        for host in self._places.example_hosts():
+            if call := next(filter(confirms, self._attempts(goal, host)), None):
+                return Answer(is_none=False, call=examples.simplified(call, confirms))
         return answer
+
+    def _attempts(self, goal: Term, host: dict[str, str]) -> Iterator[Call]:
+        """Calls that meet the goal as far as the formulas know, the plainest first."""
+        candidates = Candidates(self.logic, self._places, host)
+        for slot in self._args.walk():
+            if "string" in slot.terms:
+                candidates.offer(slot)
+        for name, path in host.items():
+            candidates.offer(self._host.field(name), [path])
+        solver = self._new_solver()
+        solver.add(goal, self._places.no_links, *candidates.wishes, *examples.needs(self._args))
+        wanted = [
+            self.all_readable(),
+            *(slot.exists for slot in self._host.fields.values()),
+            *examples.preferences(self._args),
+            self._now == int(self._since or _EXAMPLE_TIME),
+        ]
+        choices = [flag for each in candidates.choices.values() for flag in each.values()]
+        for _ in range(_MAX_MODELS):
+            if (model := best_model(solver, [*wanted, *choices])) is None:
+                return
+            given = {n: p for n, p in host.items() if holds_in(model, self._host.field(n).exists)}
+            now = int(number_of(model, self._now))
+            for stretch_at in examples.STRETCH_POINTS:
+                example = examples.Example(model, candidates.choices, stretch_at)
+                args = example.arguments(self._args, self._unreadable)
+                # The formulas leave open how the hour and the weekday follow from the time.
+                for hours in range(_HOURS_IN_WEEK if self._translator.calendar else 1):
+                    yield Call(args, now + 3600 * hours, given)
+            taken = [*choices, *(slot.exists for slot in self._args.walk())]
+            solver.add(self.logic.any(*(self.logic.is_(t, not holds_in(model, t)) for t in taken)))
 
     def _is_unreadable(self, name: str | None) -> Term:
         if name not in self._unreadable:
@@ -133,8 +158,11 @@ class Question:
             self._translator.loops.settle()
             self._places.settle()
             self._settle_arguments()
-            for slot in (*self._args.walk(), *self._host.walk()):
+            slots = [*self._args.walk(), *self._host.walk()]
+            for slot in slots:
                 slot.settle()
+            texts = [slot.text for slot in slots if "string" in slot.terms]
+            settle_texts(self.logic, [*texts, *(name for _, name in self._places.hosts.values())])
             self._solver = self._new_solver()
         return self._solver
 
@@ -147,6 +175,9 @@ class Question:
                 logic.facts.append(logic.implies(is_unreadable, can_be))
                 if None in self._unreadable:
                     logic.facts.append(logic.implies(is_unreadable, self._unreadable[None]))
+        for name in sorted(self._args.shape.names):
+            if self._args.shape.requires(name) and self._args.shape.field(name).note("pattern"):
+                self._args.field(name).term("string")  # so that an example gets a text that fits
         for name, slot in self._args.fields.items():
             is_declared = name in check.declared or self._args.shape.invites_more
             if check.fault or not (is_declared or check.undeclared(name) is None):
@@ -154,23 +185,9 @@ class Question:
 
     def _new_solver(self) -> Any:
         solver = z3.SimpleSolver(ctx=self.logic.context)
-        solver.set(rlimit=_MAX_STEPS, timeout=_BACKSTOP_MS)
+        solver.set(rlimit=_MAX_STEPS)
         solver.add(self.logic.facts)
         return solver
-
-    def _wishes(self, host: dict[str, str], oddness: int) -> Iterator[Term]:
-        """At oddness 0 an everyday call; at 1 any that can be read; at 2 any at all."""
-        yield self._places.no_links
-        yield from self._places.examples(host, is_plain=not oddness)
-        yield from examples.wishes(self._args, oddness)
-        for name, path in host.items():
-            if slot := self._host.fields.get(name):
-                yield slot.term("string") == self.logic.text(path)
-                if name == "home" or not oddness:
-                    yield slot.exists
-        yield self._now == int(self._since or _EXAMPLE_TIME) if not oddness else self._now >= 0
-        if oddness < 2:
-            yield self.all_readable()
 
     def _obstacle(self) -> str:
         if self._translator.untranslated:

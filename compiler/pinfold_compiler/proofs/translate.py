@@ -8,10 +8,12 @@ from typing import Any
 import z3
 
 from pinfold_compiler.conditions.tree import Expr, evaluation_fault, quoted
+from pinfold_compiler.proofs.automata import literal
 from pinfold_compiler.proofs.logic import Logic, Term, Truth, Unsupported
 from pinfold_compiler.proofs.loops import Loops
 from pinfold_compiler.proofs.places import Folder, Places
-from pinfold_compiler.proofs.regex import search_language
+from pinfold_compiler.proofs.regex import parse_regex
+from pinfold_compiler.proofs.texts import constant_of, found_in, same_text, single
 from pinfold_compiler.proofs.values import EXACT_BELOW, Value
 
 Scope = Mapping[str, Value]
@@ -28,7 +30,7 @@ class Translator:
         self.loops = Loops(logic)
         self.untranslated: dict[str, None] = {}  # the functions that had no translation
         self._now = now
-        self._calendar: dict[Hashable, Term] = {}
+        self.calendar: dict[Hashable, Term] = {}
 
     def truth(self, expr: Expr, scope: Scope) -> Truth:
         try:
@@ -109,7 +111,7 @@ class Translator:
             return self._index(*operands)
         if expr.is_call("_+_") and all(value.kinds.keys() == {"string"} for value in operands):
             is_defined = logic.all(*(value.is_defined for value in operands))
-            joined = z3.Concat(*(value.term("string") for value in operands))
+            joined = operands[0].term("string") + operands[1].term("string")
             return Value(logic, {"string": is_defined}, term=joined)
         if (
             expr.form == "method"
@@ -119,7 +121,7 @@ class Translator:
         ):
             is_valid, name = self.places.host(operands[0].slot)
             return Value(
-                logic, {"string": logic.all(operands[0].is_("string"), is_valid)}, term=name
+                logic, {"string": logic.all(operands[0].is_("string"), is_valid)}, term=(name,)
             )
         raise Unsupported
 
@@ -143,7 +145,10 @@ class Translator:
             length = len(value.constant if value.items is None else value.items)
             return Value(self.logic, {"number": value.is_defined}, term=self.logic.number(length))
         if not value.slot:
-            raise Unsupported
+            if "string" not in value.kinds:
+                raise Unsupported
+            length = z3.ToReal(single(value.term("string")).size)
+            return Value(self.logic, {"number": value.is_defined}, term=length)
         value.slot.is_measured = True
         kinds = [kind for kind in ("string", "list", "map") if kind in value.kinds]
         size = self.logic.number(0)
@@ -158,7 +163,9 @@ class Translator:
                 same = logic.yes
             elif kind == "number":
                 same = self._compare_numbers(operator.eq, left, right)
-            elif kind in ("string", "bool"):
+            elif kind == "string":
+                same = same_text(logic, left.term(kind), right.term(kind))
+            elif kind == "bool":
                 same = left.term(kind) == right.term(kind)
             elif kind == "list" and left.slot and right.items == []:
                 same = left.slot.size("list") == 0
@@ -188,20 +195,13 @@ class Translator:
         logic = self.logic
         if (is_defined := logic.all(text.is_("string"), part.is_("string"))) is logic.no:
             return Truth(logic.no, logic.no)
-        whole, piece = text.term("string"), part.term("string")
+        if (piece := constant_of(part.term("string"))) is None:
+            raise Unsupported
         if function == "matches":
-            if part.constant is None or evaluation_fault(f'"".matches({quoted(part.constant)})'):
-                raise Unsupported
-            return logic.decided(is_defined, z3.InRe(whole, search_language(logic, part.constant)))
-        if part.constant is None:
-            tests = {"startsWith": z3.PrefixOf, "endsWith": z3.SuffixOf}
-            holds = (
-                tests[function](piece, whole) if function in tests else z3.Contains(whole, piece)
-            )
-            return logic.decided(is_defined, holds)
-        before = [logic.anything] * (function != "startsWith")
-        after = [logic.anything] * (function != "endsWith")
-        return logic.decided(is_defined, z3.InRe(whole, z3.Concat(*before, z3.Re(piece), *after)))
+            pattern = parse_regex(piece)
+        else:
+            pattern = literal(piece, function == "startsWith", function == "endsWith")
+        return logic.decided(is_defined, found_in(logic, text.term("string"), pattern))
 
     def _in(self, item: Value, items: Value) -> Truth:
         logic = self.logic
@@ -276,10 +276,10 @@ class Translator:
         call = f"timestamp(0).{expr.value}({', '.join(quoted(zone or '') for zone in zones)})"
         if expr.form != "method" or None in zones or evaluation_fault(f"{call} >= 0"):
             raise Unsupported
-        if call not in self._calendar:
-            self._calendar[call] = field = self.logic.integer()
+        if call not in self.calendar:
+            self.calendar[call] = field = self.logic.integer()
             self.logic.facts += [field >= 0, field <= _CALENDAR[expr.value]]
-        return Value(self.logic, {"number": self.logic.yes}, term=z3.ToReal(self._calendar[call]))
+        return Value(self.logic, {"number": self.logic.yes}, term=z3.ToReal(self.calendar[call]))
 
 
 def _key(expr: Expr, scope: Mapping[str, Value | int]) -> Hashable:

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +17,14 @@ from pinfold_compiler.conditions.shapes import (
     kind_of,
 )
 from pinfold_compiler.proofs.logic import Logic, Term, Unsupported
+from pinfold_compiler.proofs.regex import parse_regex
+from pinfold_compiler.proofs.texts import Text
 
 KINDS = ("string", "number", "bool", "list", "map", "null")
 EXACT_BELOW = 2**53  # past this, the evaluator rounds an integer that it compares with a decimal
-# Z3 is slow to build long strings, so past this length `size` and the text go separate ways.
-LONGEST_BUILT = 24
 
 _SIZES = {"string": ("minLength", "maxLength"), "list": ("minItems", "maxItems")}
+_FORMATS = {"uri": "^https?://[a-z0-9]", "email": r"^[a-z0-9]+@[a-z0-9]+(\.[a-z]+)+$"}
 _BOUNDS = {
     "minimum": operator.ge,
     "maximum": operator.le,
@@ -36,7 +38,10 @@ def _kind(name: str) -> str:
 
 
 class Value:
-    """`kinds` says when the value is of each kind. Where none holds, it is an error."""
+    """`kinds` says when the value is of each kind. Where none holds, it is an error.
+
+    The term of a string is its `Parts`.
+    """
 
     def __init__(self, logic: Logic, kinds: dict[str, Term], **parts: Any) -> None:
         self.logic = logic
@@ -53,8 +58,8 @@ class Value:
             return cls(logic, kinds, items=[cls.of(logic, item) for item in constant])
         if isinstance(constant, bool):
             term = logic.fixed(constant)
-        elif isinstance(constant, str):
-            term = logic.text(constant)
+        elif isinstance(constant, str) and "\0" not in constant:
+            term = (constant,)
         elif isinstance(constant, (int, float)) and abs(constant) < EXACT_BELOW:
             kinds, term = {"number": logic.yes}, logic.number(constant)
         elif constant is None or isinstance(constant, dict):
@@ -86,7 +91,9 @@ class Slot:
         self.indexed: dict[int, Slot] = {}
         self.terms: dict[str, Term] = {}
         self.sizes: dict[str, Term] = {}
+        self.text = Text(logic)
         self.is_measured = False
+        self.fits_pattern = logic.yes  # for examples only: schemas have another regex dialect
         kinds = [k for k in KINDS if k in map(_kind, shape.kinds)] if not is_root else ["map"]
         if len(kinds) == 1:
             self.kinds = {kinds[0]: exists}
@@ -101,12 +108,18 @@ class Slot:
 
     def term(self, kind: str) -> Term:
         if kind not in self.terms:
-            make = {"string": self.logic.string, "number": self.logic.real, "bool": self.logic.flag}
+            make: dict[str, Callable[[], Term]] = {
+                "string": lambda: (self.text,),
+                "number": self.logic.real,
+                "bool": self.logic.flag,
+            }
             self.terms[kind] = make[kind]()
         return self.terms[kind]
 
     def size(self, kind: str) -> Term:
-        if kind not in self.sizes:
+        if kind == "string":
+            self.sizes[kind] = self.term(kind)[0].size
+        elif kind not in self.sizes:
             self.sizes[kind] = size = self.logic.integer()
             self.logic.facts.append(size >= 0)
         return self.sizes[kind]
@@ -142,9 +155,10 @@ class Slot:
         if self.terms or self.sizes:
             fits = logic.any(*map(self._fits, self.shape.branches))
             logic.facts.append(logic.implies(self.exists, fits))
-        if "string" in self.sizes and "string" in self.terms:
-            size, length = self.sizes["string"], z3.Length(self.terms["string"])
-            logic.facts.append(z3.If(size > LONGEST_BUILT, length > LONGEST_BUILT, length == size))
+        pattern = self.shape.note("pattern") or _FORMATS.get(str(self.shape.note("format")))
+        if "string" in self.terms and isinstance(pattern, str):
+            with suppress(Unsupported):
+                self.fits_pattern = self.text.matches(parse_regex(pattern))
         if self.elements:
             has_items = logic.all(self.value.is_("list"), self.size("list") > 0)
             logic.facts.append(
@@ -184,6 +198,8 @@ class Slot:
             listed = [Value.of(self.logic, v) for v in values if _kind(kind_of(v)) == kind]
         except Unsupported:
             return self.logic.yes
+        if kind == "string":
+            return self.logic.any(*(self.text.equals(value.constant) for value in listed))
         return self.logic.any(*(self.terms[kind] == value.term(kind) for value in listed))
 
 
