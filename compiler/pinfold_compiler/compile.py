@@ -8,13 +8,14 @@ from msgspec import Struct
 from pinfold_compiler.conditions.check import check_conditions
 from pinfold_compiler.conditions.subjects import Subjects
 from pinfold_compiler.document import Document
-from pinfold_compiler.findings import Finding, PolicyError, count, errors_among, in_order, some
+from pinfold_compiler.findings import Finding, PolicyError, errors_among, in_order, some
 from pinfold_compiler.folder import read_folder, shown_path
 from pinfold_compiler.folders import add_files_server, with_folders
 from pinfold_compiler.ignores import Ignore, read_ignores
 from pinfold_compiler.launches import check_texts
 from pinfold_compiler.references import check_references, check_settings
 from pinfold_compiler.resolve import resolve
+from pinfold_compiler.result_limits import check_result_limits
 from pinfold_compiler.rules import check_selectors
 from pinfold_compiler.scopes import check_scopes
 from pinfold_compiler.servers import Offer, ServerSetup, check_launch, read_offer, server_setup
@@ -23,6 +24,7 @@ from pinfold_compiler.testing import run_tests
 from pinfold_compiler.workflows import check_workflows
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Policy
+from pinfold_runtime.report.words import counted
 
 
 class Compilation(Struct, frozen=True):
@@ -66,6 +68,7 @@ def compile_files(files: Mapping[str, bytes], shown_as: str) -> Compilation:
     draft, subjects = with_folders(resolve(source, offers)), Subjects(offers)
     check_conditions(source, draft, subjects)
     check_workflows(source, draft)
+    check_result_limits(source, draft)
     return Compilation(
         source, offers, subjects, ignores, draft, in_order(errors_among(source.findings))
     )
@@ -84,7 +87,7 @@ def checked_policy(folder: Path) -> Policy:
     compilation = compile_folder(folder)
     policy = compilation.valid_policy()
     if failed := [r.name for r in run_tests(policy, compilation.source.tests) if not r.passed]:
-        message = f"{count(len(failed), 'test')} of the policy failed: {some(failed)}"
+        message = f"{counted(len(failed), 'test')} of the policy failed: {some(failed)}"
         raise PinfoldError(message, "`pinfold test` shows why")
     return policy
 

@@ -1,11 +1,13 @@
 """What the compiler has to say about a policy. One id names a check everywhere."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Literal
 
 from msgspec import Struct
 
 from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.report.words import counted, some_of
 
 ERRORS = {
     "empty-policy": "The policy folder holds no policy file",
@@ -102,7 +104,7 @@ class PolicyError(PinfoldError):
         from pinfold_compiler.formats import as_text
 
         self.findings = errors_among(findings)
-        summary = f"the policy has {count(len(self.findings), 'error')}"
+        summary = f"the policy has {counted(len(self.findings), 'error')}"
         super().__init__(f"{summary}\n\n{as_text(self.findings)}")
 
 
@@ -114,20 +116,15 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(set(findings), key=lambda finding: (finding.place, finding.id, finding.message))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
+count = counted
 
 
 def some(names: Iterable[str], most: int = 8) -> str:
-    ordered = sorted(names)
-    rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
-    return ", ".join(ordered[:most]) + rest
+    return some_of(sorted(names), most)
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """Help for a name that is not among those known."""
-    from difflib import get_close_matches
-
     by_folded = {candidate.lower(): candidate for candidate in sorted(known)}
     if near := get_close_matches(name.lower(), by_folded, 1):
         return f'did you mean "{by_folded[near[0]]}"?'

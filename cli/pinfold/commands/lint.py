@@ -30,9 +30,10 @@ def lint(
     """Check the policy against its pins. Starts no server."""
     from pinfold_compiler import formats
     from pinfold_compiler.compile import compile_folder
-    from pinfold_compiler.findings import count, errors_among
+    from pinfold_compiler.findings import errors_among
     from pinfold_compiler.folder import find_policy_folder
     from pinfold_compiler.lint import lint as find
+    from pinfold_runtime.report.words import counted
 
     findings = find(compile_folder(find_policy_folder(policies)), time.time(), prove)
     errors = len(errors_among(findings))
@@ -47,6 +48,6 @@ def lint(
             print(formats.as_github(findings))
         else:
             typer.echo(formats.as_text(findings, typer.style) + "\n")
-        say(f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}", bold=True)
+        say(f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}", bold=True)
     if errors or (strict and findings):
         raise typer.Exit(1)

@@ -15,7 +15,7 @@ from pinfold_compiler.conditions.shapes import Shape
 from pinfold_compiler.conditions.subjects import Subject, Subjects, subjects_in
 from pinfold_compiler.conditions.tree import Expr, Tree, parse, text_conditions
 from pinfold_compiler.document import Route
-from pinfold_compiler.findings import ERRORS, Finding, count, suggest
+from pinfold_compiler.findings import ERRORS, Finding, suggest
 from pinfold_compiler.servers import Offer
 from pinfold_compiler.shape import EMPTY_CONDITION_HELP
 from pinfold_compiler.source import Source
@@ -23,6 +23,7 @@ from pinfold_runtime.core.conditions import ConditionError
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.errors import UsageError
 from pinfold_runtime.core.policy import Policy
+from pinfold_runtime.report.words import counted
 
 _SYNTAX_ERROR = re.compile(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)")
 _FOREIGN = {"and": "&&", "or": "||", "not": "!", "=": "==", "&": "&&", "|": "||"}
@@ -106,7 +107,7 @@ def _problems_on(tree: Tree, subjects: list[Subject], role: str) -> Iterator[Pro
         problem = cases[0][0]
         if not (problem.everywhere and expr in sound):
             labels = list({s.label: None for _, group in cases for s in group}) or ["this rule"]
-            others = f" (and {count(len(labels) - 1, 'other')})" if labels[1:] else ""
+            others = f" (and {counted(len(labels) - 1, 'other')})" if labels[1:] else ""
             message = problem.message.replace("{tool}", labels[0] + others)
             yield Problem(problem.id, expr, message, problem.help)
 

@@ -44,6 +44,7 @@ class ToolWarnings:
         missed = {
             f'"{name}" of {subject.label}'
             for subject in tools
+            if not self._compilation.draft.servers[subject.target.server].launch.builtin
             for name in self._paths(subject)
             if not self._is_checked(rule, subject.target, name)
         }

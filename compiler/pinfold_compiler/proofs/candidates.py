@@ -31,7 +31,7 @@ class Candidates:
 
     def offer(self, slot: Slot, texts: Iterable[str] | None = None) -> None:
         logic, seen, text = self._logic, set[Hashable](), slot.text
-        self.choices[text] = choices = {}
+        choices = self.choices.setdefault(text, {})
         for candidate in islice(dict.fromkeys(texts or self._texts(slot)), _MAX_TRIED):
             inside = [self._within(candidate, f) for f in self._places.folders.get(slot, ())]
             name = _attempt(url_host, candidate) if slot in self._places.hosts else None
@@ -99,12 +99,16 @@ def _variants(text: str) -> list[str]:
 
 def _paths(texts: list[str], folders: list[str]) -> Iterator[str]:
     absolute = [text for text in texts if text.startswith("/")]
-    names = ["x", *(text.lstrip("/") for text in texts)]
+    names = ["x", *filter(None, (text.lstrip("/") for text in texts))]
     plain = [f"{folder}/{name}" for name in names for folder in (*folders, "")]
-    yield from sorted([*plain, *absolute], key=lambda path: (not path.isprintable(), len(path)))
+    yield from sorted([*plain, *absolute], key=_oddness)
     for start in ("/.", *absolute):
         way_out = start.rstrip("/") + "/.." * start.rstrip("/").count("/") * (start != "/.")
         yield from (way_out + path for path in plain)
+
+
+def _oddness(path: str) -> tuple[bool, bool, int]:
+    return not path.isprintable(), "/." in path or path.endswith("/"), len(path)
 
 
 def _urls(texts: list[str], hosts: list[str]) -> Iterator[str]:

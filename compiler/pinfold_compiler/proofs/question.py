@@ -26,7 +26,8 @@ from pinfold_runtime.core.values import Json, encode_sorted
 _MAX_STEPS = 2_000_000
 _MAX_MODELS = 6
 _HOURS_IN_WEEK = 168
-_EXAMPLE_TIME = 1_893_456_000  # 2030-01-01, for when the day does not matter
+_DAY = 86_400
+_EXAMPLE_TIME = 1_893_369_600  # the eve of 2030, for when the day does not matter
 _DIALECTS = ("draft-07", "2019-09", "2020-12")
 _HOST = {"type": "object", "properties": {name: {"type": "string"} for name in EXAMPLE_HOST}}
 
@@ -131,7 +132,7 @@ class Question:
             self.all_readable(),
             *(slot.exists for slot in self._host.fields.values()),
             *examples.preferences(self._args),
-            self._now == int(self._since or _EXAMPLE_TIME),
+            self._now == (int(self._since or _EXAMPLE_TIME) // _DAY + 1) * _DAY,
         ]
         choices = [flag for each in candidates.choices.values() for flag in each.values()]
         for _ in range(_MAX_MODELS):
