@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from pinfold_compiler.diff import diff_markdown, diff_policies, diff_text
 from pinfold_runtime.core.paths import within
 from pinfold_runtime.core.pin import Previous
+from pinfold_runtime.core.policy import Rule
 from pinfold_runtime.core.values import encode_sorted
+from pinfold_runtime.report.reach import Clause
 from tests.review.example import POLICY, TOOLS, grant, policy
 from tests.support.policies import listing, tool
 from tests.support.tools import ROOT
@@ -315,3 +317,19 @@ def test_the_solver_is_loaded_only_for_a_changed_condition():
         "sys.exit('z3' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_a_token_that_loses_a_guarded_audience_may_gain():
+    def mapping(**audiences):
+        issuer = {"url": "https://id.example", "client_id": "x", "audiences": audiences}
+        return policy({"issuers.id": issuer, "guardrails.ask.to": "team"})
+
+    both = mapping(a="team", b="ops")
+    assert diff_policies(both, mapping(b="ops")).is_wider
+    assert not diff_policies(both, mapping(a="team")).is_wider
+
+
+def test_every_key_of_a_rule_is_compared():
+    """A new one must be added to `Clause`, or a change to it would go unseen."""
+    selectors = {"to", "tools", "prompts", "resources", "except_resources"}
+    assert set(Rule.__struct_fields__) - set(Clause.__struct_fields__) == selectors | {"reason"}

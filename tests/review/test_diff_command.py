@@ -108,3 +108,17 @@ def test_folders_workflows_and_settings_are_listed(pinfold):
     assert ["docs", "/srv/docs", "read", "team"] in lines
     assert ["nightly", "bot", "fs"] in lines and ["bot", "-", "-", "yes"] in lines
     assert pinfold.json("access", "--as", "ops")["folders"] == []
+
+
+def test_a_looser_scope_is_wider(pinfold):
+    def changes(scope):
+        write_policy(pinfold, {"scopes": {"teams": scope}})
+        return [(c["direction"], c["path"]) for c in pinfold.json("diff")["settings"]]
+
+    write_policy(pinfold, {"scopes": {"teams": {"audiences": ["team"]}}})
+    commit(pinfold)
+    assert changes({"audiences": ["team", "ops"]}) == [("wider", "scopes.teams.audiences")]
+    assert changes({"servers": ["fs"]}) == [
+        ("narrower", "scopes.teams.servers"),
+        ("wider", "scopes.teams.audiences"),
+    ]

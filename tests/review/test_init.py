@@ -79,10 +79,8 @@ def test_the_gitlab_jobs_fit_gitlabs_schema(pinfold):
 
 def test_real_pre_commit_runs_the_hooks_from_another_repository(pinfold, tmp_path):
     hooks = tmp_path / "hooks"
-    for folder in ("cli", "compiler", "runtime", "schemas"):
-        shutil.copytree(ROOT / folder, hooks / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
-        shutil.copy(ROOT / file, hooks)
+    shutil.copytree(ROOT, hooks, ignore=shutil.ignore_patterns(".*", "__pycache__", "*venv"))
+    shutil.copy(ROOT / ".pre-commit-hooks.yaml", hooks)
     for step in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "hooks"]):
         pinfold.git("-C", hooks, *step)
     revision = pinfold.git("-C", hooks, "rev-parse", "HEAD").strip()

@@ -43,9 +43,9 @@ def diff(
     from pinfold_compiler.folder import find_policy_folder
     from pinfold_compiler.traffic.report import replay_lines, replay_markdown
 
-    before, after, doubts = read_versions(find_policy_folder(policies), base)
+    before, after, in_source = read_versions(find_policy_folder(policies), base)
     changes = diff_policies(before, after)
-    changes.settings[:0] = doubts
+    changes.settings[:0] = in_source
     replayed = _replay(before, after, export) if export else None
     if as_json or format == "json":
         data = {"base": base, "wider": changes.is_wider, **msgspec.structs.asdict(changes)}

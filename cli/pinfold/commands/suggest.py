@@ -16,10 +16,12 @@ app = new_command()
 
 @app.command(epilog=example("pinfold suggest last-quarter", "pinfold suggest last-quarter --write"))
 def suggest(
-    export: Annotated[Path, typer.Argument(help="What `pinfold journal export` wrote.")],
-    more: Annotated[
-        list[Path] | None, typer.Argument(metavar="[EXPORT]...", help="Those of other hosts.")
-    ] = None,
+    exports: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="EXPORT...", help="What `pinfold journal export` wrote on each host."
+        ),
+    ],
     write: Annotated[
         bool, typer.Option("--write", help="Narrow the grants to what was used.")
     ] = False,
@@ -37,9 +39,9 @@ def suggest(
     edit = PolicyEdit(find_policy_folder(policies))
     policy = edit.before.valid_policy()
     names = _chosen(frozenset(edit.before.source.grants), grant)
-    usage = grant_usage(policy, names, whole_exports([export, *(more or ())]), time.time())
+    usage = grant_usage(policy, names, whole_exports(exports), time.time())
     if not usage.period.calls:
-        message = f"{export} holds no calls, so it says nothing of what is used"
+        message = f"{exports[0]} holds no calls, so it says nothing of what is used"
         raise PinfoldError(message, "export a period in which the agents were at work")
     if write:
         for unused in usage.grants:

@@ -1,13 +1,17 @@
 """Every key of the policy but its rules and pins. A change is wider unless known not to be."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from pinfold_compiler.diff.changes import Direction, SettingChange
 from pinfold_runtime.core.policy import Agent, Audience, Policy, Server
+from pinfold_runtime.report.reach import reads_agent
+from pinfold_runtime.report.words import some_of
 
 Steps = tuple[str, ...]
 Judge = Callable[[Any, Any], Direction]
@@ -34,7 +38,6 @@ _JUDGES: dict[str, Judge] = {
     "*.*.may_request": _ranked(False, None, True),
     "*.*.interactive": _more_is_wider,
     "admins.*.role": _ranked("viewer", "operator", "owner"),
-    "servers.*.classes.*": _harmless,  # what a class does to access is shown as access
     "servers.*.enabled": _more_is_wider,
     "servers.*.on_drift": _ranked("server", "tool"),
     "servers.*.recheck": _more_is_wider,
@@ -53,14 +56,57 @@ _SETS = (
     "workflows.*.servers",
 )
 # Shown elsewhere in the diff, or made from what is.
-_SKIPPED = ("grants", "guardrails", "folders.*.paths", "servers.*.pin", "servers.*.pooled_names")
+_SKIPPED = (
+    "grants",
+    "guardrails",
+    "folders.*.paths",
+    "servers.*.pin",
+    "servers.*.classes",
+    "servers.*.pooled_names",
+)
 # The YAML has these parts' keys directly under the server.
 _INLINE = ("launch", "drift")
 _DERIVED = ("classes", "pooled_names")
 
 
 def setting_changes(before: Policy, after: Policy) -> list[SettingChange]:
-    return list(_walk((), before, after))
+    guarded = _guarded_audiences(after)
+    found = [_with_lost_guard(change, guarded) for change in _walk((), before, after)]
+    return [*found, *_class_changes(before, after)]
+
+
+def member_changes(path: str, old: Iterable[str], new: Iterable[str]) -> Iterator[SettingChange]:
+    if added := sorted(set(new) - set(old)):
+        yield SettingChange("wider", path, after=added)
+    if removed := sorted(set(old) - set(new)):
+        yield SettingChange("narrower", path, before=removed)
+
+
+def _guarded_audiences(policy: Policy) -> set[str]:
+    """Those that it may pay to leave."""
+    if any(reads_agent(rule.when) for rule in (policy.grants | policy.guardrails).values()):
+        return set(policy.audiences)
+    return {name for rule in policy.guardrails.values() for name in rule.to or ()}
+
+
+def _with_lost_guard(change: SettingChange, guarded: set[str]) -> SettingChange:
+    """An agent that leaves an audience is judged by its access. Token holders cannot be listed."""
+    is_mapping = change.path.startswith("issuers.") and isinstance(change.before, list)
+    if is_mapping and (lost := sorted(guarded.intersection(change.before))):
+        note = f"these tokens may keep other grants and escape the rules on {', '.join(lost)}"
+        return replace(change, direction="wider", note=note)
+    return change
+
+
+def _class_changes(before: Policy, after: Policy) -> Iterator[SettingChange]:
+    """What a class does to access is shown as access."""
+    for name in sorted(before.servers.keys() & after.servers.keys()):
+        old, moved = before.servers[name].classes, defaultdict(list)
+        for tool, now in after.servers[name].classes.items():
+            if old.get(tool, now) != now:
+                moved[old[tool], now].append(tool)
+        for (was, now), tools in sorted(moved.items()):
+            yield SettingChange("neutral", f"servers.{name}.classes", was, now, some_of(tools))
 
 
 def _walk(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
@@ -69,15 +115,11 @@ def _walk(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
     path = ".".join(steps)
     judge = next((judge for pattern, judge in _JUDGES.items() if _fits(steps, pattern)), None)
     if old is UNSET or new is UNSET:
-        if not _fits(steps, "servers.*.classes.*"):
-            yield from _came_or_went(steps, old, new)
+        yield from _came_or_went(steps, old, new)
     elif judge:
         yield SettingChange(judge(old, new), path, _shown(old), _shown(new))
     elif any(_fits(steps, pattern) for pattern in _SETS):
-        if added := sorted(set(new) - set(old)):
-            yield SettingChange("wider", path, after=added)
-        if removed := sorted(set(old) - set(new)):
-            yield SettingChange("narrower", path, before=removed)
+        yield from member_changes(path, old, new)
     elif isinstance(old, (Struct, dict)) and type(old) is type(new):
         was, now = _fields(old), _fields(new)
         for key in sorted(was | now):
@@ -89,6 +131,8 @@ def _walk(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
 
 def _came_or_went(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
     path = ".".join(steps)
+    if any(isinstance(side, Server) and side.launch.builtin for side in (old, new)):
+        return  # it comes and goes with `folders`
     if isinstance(new, Audience):  # a name alone gives nothing
         inner = _walk(steps, Agent() if isinstance(new, Agent) else Audience(), new)
         yield from [c for c in inner if c.direction == "wider"] or [
@@ -97,7 +141,7 @@ def _came_or_went(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
     elif new is UNSET and len(steps) == 2:
         yield SettingChange("narrower", path, note="removed")
     elif new is UNSET and _fits(steps, "issuers.*.audiences.*"):
-        yield SettingChange("narrower", path, before=old)
+        yield SettingChange("narrower", path, before=list(old))
     else:
         yield SettingChange("wider", path, _shown(old), _shown(new))
 
