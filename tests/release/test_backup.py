@@ -32,6 +32,8 @@ def test_a_running_host_is_backed_up_and_restored_on_another_machine(pinfold, ho
     Quarantines(host).hold("docs")
     (host.folder("personal") / "big.bin").write_bytes(big := os.urandom(3 << 20))
     host.folder("personal", "empty")
+    (host.folder("trash") / "link").symlink_to(pinfold.write("outside.txt", "not state"))
+    (host.home / "approvals.db").touch()
     pinfold.env["PINFOLD_PASSPHRASE"] = "sesame"
     with closing(Journal(host)) as journal:  # open, so its records are in the write-ahead log
         journal.append([Entry(kind="decision", name=f"tool-{n}") for n in range(50)])
@@ -48,6 +50,7 @@ def test_a_running_host_is_backed_up_and_restored_on_another_machine(pinfold, ho
     assert (new.home / "secrets.key").stat().st_mode & 0o777 == 0o600
     assert (new.home / "personal" / "big.bin").read_bytes() == big
     assert (new.home / "personal" / "empty").is_dir()
+    assert not (new.home / "trash" / "link").exists() and not (new.home / "approvals.db").exists()
     assert len(journalled(new, "decision")) == 50 and journalled(new, "restore")
     pinfold("journal", "verify")
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 app = new_command("Keep sync or serve running, with systemd, launchd or the Task Scheduler.")
 
-Name = Annotated[Literal["sync", "serve"], typer.Argument(metavar="sync|serve")]
+Name = Annotated[
+    Literal["sync", "serve"], typer.Argument(metavar="sync|serve", help="The command.")
+]
 
 
 @app.command(

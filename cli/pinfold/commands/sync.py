@@ -42,11 +42,19 @@ def sync(
     ] = None,
     min_serial: MinSerial = 0,
     credential: Credential = None,
+    report: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="A central console to report to and queue approvals at. Kept until `off`.",
+        ),
+    ] = None,
     log_format: Annotated[
         Literal["text", "json"], typer.Option(help="How the log on stderr is written.")
     ] = "text",
 ) -> None:
     """Poll an address and activate each newer bundle, until stopped."""
+    from pinfold_runtime.console.fleet.reporting import reporting
     from pinfold_runtime.host.channels.address import open_channel
     from pinfold_runtime.host.sync import Follower
     from pinfold_runtime.host.trusting import follow_trust_file
@@ -58,14 +66,15 @@ def sync(
     if trust:
         follow_trust_file(host, trust)  # so that a wrong path ends the command
     follower = Follower(host, channel, None if once else interval, min_serial, trust)
-    if once:
-        _poll_once(host, follower)
-        return
     log_to_stderr(as_json=log_format == "json")
-    # A container's first process ignores this signal unless it has a handler.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    log.info("following %s every %s", channel.name, every)
-    _follow(host, follower, interval)
+    with reporting(host, report, log.warning, once):
+        if once:
+            _poll_once(host, follower)
+            return
+        # A container's first process ignores this signal unless it has a handler.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        log.info("following %s every %s", channel.name, every)
+        _follow(host, follower, interval)
 
 
 def _poll_once(host: Host, follower: "Follower") -> None:

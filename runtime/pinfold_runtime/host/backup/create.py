@@ -18,7 +18,8 @@ REPLACED_PREFIX = "replaced-"
 NOT_STATE = (SCRATCH_PREFIX, REPLACED_PREFIX, "lost+found")
 
 _KEY_FILE = "secrets.key"
-_TRANSIENT = (".lock", ".tmp", ".db-wal", ".db-shm")
+# An approval that was used or withdrawn since must not come back.
+_TRANSIENT = (".lock", ".tmp", ".db-wal", ".db-shm", "approvals.db")
 
 
 def create_backup(host: Host, target: Path, passphrase: str) -> None:
@@ -54,15 +55,17 @@ def _add_state(host: Host, archive: zipfile.ZipFile) -> None:
         for path in _lasting(host.home):
             name = path.relative_to(host.home).as_posix()
             is_database = path.suffix == ".db" and path.parent == host.home
-            archive.write(_snapshot(path, Path(scratch)) if is_database else path, name)
+            with suppress(FileNotFoundError):  # a running enforcer has just removed it
+                archive.write(_snapshot(path, Path(scratch)) if is_database else path, name)
 
 
 def _lasting(home: Path) -> Iterator[Path]:
     for top in sorted(home.iterdir()):
         is_left_out = top.name.startswith(NOT_STATE) or top.name.endswith(_TRANSIENT)
         if not is_left_out and top.name != _KEY_FILE:
-            paths = (top, *top.rglob("*")) if top.is_dir() else (top,)
-            yield from (path for path in paths if path.is_file() or path.is_dir())
+            # A link in the trash may point anywhere.
+            below = (path for path in top.rglob("*") if not path.is_symlink())
+            yield from (path for path in (top, *below) if path.is_file() or path.is_dir())
 
 
 def _snapshot(database: Path, scratch: Path) -> Path:
