@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pinfold_runtime.core.arguments import MAX_DEPTH, ArgumentCheck
+from pinfold_runtime.core.arguments import MAX_DEPTH, ArgumentCheck, prompt_schema
 
 PATH = {"properties": {"path": {"type": "string"}}}
 
@@ -32,6 +32,14 @@ PATH = {"properties": {"path": {"type": "string"}}}
         ({"properties": {"env": {}}}, {"env": {"proxy": 1, "PROXY": 1}}, None),
         ({"properties": {"env": {}, "path": {}}}, {"env": {"PATH": 1}}, None),
         ({"properties": {"n": {"maximum": 2**64}}}, {"n": 2**64 + 1}, "maximum"),
+        ({"anyOf": [PATH]}, {"other": 1}, "no argument"),
+        ({"$ref": "#/$defs/a/0", "$defs": {"a": [PATH]}}, {"other": 1}, "cannot be used"),
+        ({"$ref": "#/$defs/a/oneOf/0", "$defs": {"a": {"oneOf": [PATH]}}}, {"b": 1}, "no argument"),
+        ({"$ref": "#/title/x/y", "title": "t"}, {}, "cannot be used"),
+        ({**PATH, "if": False, "then": {"$ref": "#"}}, {"path": "x"}, None),
+        ({"properties": {"to": {"items": PATH}}}, {"to": [{"path": "a"}]}, None),
+        ({"properties": {"to": {"items": PATH}}}, {"to": [{"PATH": "a"}]}, "letter case"),
+        ({**PATH, "patternProperties": {"^x-": {}}}, {"path": "a", "x-a": 1}, None),
         ({"type": "nonsense"}, {}, "cannot be used"),
     ],
 )
@@ -44,6 +52,17 @@ def test_a_reference_to_a_file_is_never_read(tmp_path):
     (tmp_path / "anything.json").write_text("{}")
     check = ArgumentCheck({"$ref": (tmp_path / "anything.json").as_uri()})
     assert "cannot be used" in check.problem({})
+
+
+def test_a_prompts_arguments_are_text_and_a_malformed_one_is_ignored():
+    check = ArgumentCheck(prompt_schema({"arguments": [{"name": "a", "required": True}, {}, 7]}))
+    assert [check.problem(args) is None for args in ({"a": "x"}, {"a": 1}, {})] == [
+        True,
+        False,
+        False,
+    ]
+    assert "letter case" in check.undeclared("A")
+    assert ArgumentCheck(prompt_schema({})).undeclared("a") is None
 
 
 def nested(levels, leaf="1"):

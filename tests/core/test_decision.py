@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from msgspec import Raw
 
 from pinfold_runtime.core.callers import caller_named
-from pinfold_runtime.core.decision import Evaluator, Situation, Target
+from pinfold_runtime.core.decision import Evaluator, Situation, Target, selects
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.pin import Listing, Pin
 from pinfold_runtime.core.policy import (
@@ -124,7 +124,29 @@ def test_the_decision_names_its_rule_and_every_guardrail_that_matched():
     assert [name for name, _ in decision.matched] == ["grant1", "guardrail1", "guardrail0"]
     failed = decide(policy_of([rule()], [rule("deny", when="args.n > 1")]))
     assert (failed.cause, failed.rule) == ("guardrail", "guardrail0")
-    assert "could not be evaluated" in failed.detail
+    assert "could not be evaluated: Key not found" in failed.detail
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "is_selected"),
+    [
+        ("tool", "a", True),
+        ("tool", "p", False),
+        ("prompt", "p", True),
+        ("prompt", "a", False),
+        ("resource", "n://docs/a", True),
+        ("resource", "n://docs/secret", False),
+        ("resource", "n://keys/a", False),
+    ],
+)
+def test_a_name_of_one_kind_selects_nothing_of_another(kind, name, is_selected):
+    chosen = rule(
+        prompts={"s": ("p",)}, resources={"s": ("n://docs/*",)}, except_resources=("*/secret",)
+    )
+    assert selects(chosen, Target("s", name, kind)) is is_selected
+    policy = policy_of([chosen])
+    permit = Evaluator(policy).permit(caller_named(policy, "bot"), Target("s", name, kind))
+    assert bool(permit.grants) is is_selected
 
 
 def test_a_disabled_server_grants_nothing():
@@ -154,7 +176,8 @@ def test_what_is_listed(grants, rails, is_listed):
         'tool.server == "s" && tool.name == "a" && tool.class == "write"',
         '"/home/u/x".within(host.home)',
         'now == timestamp("1970-01-01T00:16:40Z") // a comment',
-        'size("ab") > 1.5',
+        'size("ab") > 1.5 && now.getFullYear() > 1.5',
+        '"https://A.example/b".host() == "a.example"',
     ],
 )
 def test_what_a_condition_can_read(when):
@@ -181,14 +204,21 @@ def test_without_a_time_nothing_expires_and_now_is_an_error():
         ("args.v.all(x, x == 0)", {"v": [0] * 50_000}),
         ('args.v.within("/")', {"v": "relative"}),
         ("true) || (true", {}),
+        ("true\0 && false", {}),
+        ("true" + " " * 10_000, {}),
         ("(" * 3000 + "true" + ")" * 3000, {}),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_what_cannot_be_evaluated_counts_against_the_caller(when, args):
     assert decide(policy_of([rule(when=when)]), args=args).cause == "unmatched"
     negated = rule("deny", when=f"!({when})")
     assert decide(policy_of([rule()], [negated]), args=args).mode == "deny"
+
+
+def test_a_condition_on_all_of_args_sees_them_all():
+    policy = policy_of([rule(when='!("force" in args) && size(args) == 1')])
+    assert [decide(policy, args={name: 1}).mode for name in ("n", "force")] == ["allow", "deny"]
 
 
 def test_an_argument_that_a_condition_does_not_name_cannot_fail_it():

@@ -2,7 +2,7 @@ import os
 from urllib.parse import urlsplit
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pinfold_runtime.core.paths import within
@@ -16,6 +16,8 @@ from pinfold_runtime.host.volume import LocalVolume
         ("/srv/docs", "/srv/docs/", True),
         ("//srv//docs/./a/../b", "/srv/docs", True),
         ("/anything", "/", True),
+        ("/srv/back\\slash", "/srv", True),
+        ("/" + "a" * 4095, "/", True),
         ("/srv/docs-old/a", "/srv/docs", False),
         ("/srv/docs/../keys", "/srv/docs", False),
         ("/srv/DOCS/a", "/srv/docs", False),
@@ -104,7 +106,12 @@ def test_host(url, host):
             "https:///example.com",
             " https://a.example",
         ),
-        *("https://good.example\\@evil.example", "https://a@b@c.example", "https://go\nod.example"),
+        *(
+            "https://good.example\\@evil.example",
+            "https://a@b@c.example",
+            "https://go\nod.example",
+            "https://good.example/\t",
+        ),
         *(
             "https://%67ood.example",
             "https://g\xf6od.example",
@@ -160,6 +167,10 @@ def test_uris_have_one_spelling(uri, normal):
         "file://host/a",
         "file:///a?b",
         "x:%",
+        "x://a/.\t./b",
+        "x://a/.. ",
+        "file:a",
+        "https://u@a.example/",
     ],
 )
 def test_an_unclear_uri_is_an_error(uri):
@@ -168,6 +179,7 @@ def test_an_unclear_uri_is_an_error(uri):
 
 
 @given(st.text("ab/", max_size=6), st.text("ab/*", max_size=6))
+@example("a", "a*a")
 def test_uri_globs_agree_with_fnmatch(uri, glob):
     from fnmatch import fnmatchcase
 
