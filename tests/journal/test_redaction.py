@@ -114,6 +114,18 @@ def test_values_under_telling_keys_are_hidden(arguments):
     assert kept(decision(arguments=arguments)).redacted == (f"/arguments/{next(iter(arguments))}",)
 
 
+def test_a_value_beside_a_telling_name_is_hidden():
+    record = kept(decision(arguments={"name": "DEPLOY_TOKEN", "value": "Zq7"}))
+    assert record.arguments == {"name": "DEPLOY_TOKEN", "value": "[redacted]"}
+
+
+def test_a_long_secret_is_hidden_whole_and_across_the_cut():
+    secret = "".join(f"Zq7{number}é" for number in range(2000))
+    redactor = Redactor([secret])
+    assert redactor.text(f"a {json.dumps(secret)} b") == 'a "[redacted]" b'
+    assert redactor.start(f"a {json.dumps(secret)}".encode(), 8) == ('a "[redacted]', True)
+
+
 def test_a_secret_made_of_common_words_slows_no_other_entry():
     redactor = Redactor(["my-server-key", "p.w*(d)+x"])
     assert not redactor.suspects(stored(decision()))
@@ -174,9 +186,11 @@ def test_no_entry_makes_a_record_that_is_huge_or_cannot_be_read():
     for _ in range(900):
         deep = [deep]
     many = {f"k{number}": "v" * 100 for number in range(10_000)}
-    entries = [decision(arguments=each) for each in ({"a": deep}, many, {"a": many})]
+    alike = {"k" * 200 + key: value for key, value in many.items()}
+    padded = {f"k{number}": "v" * 4000 for number in range(60)}
+    entries = [decision(arguments=a) for a in ({"a": deep}, many, {"a": many}, alike, padded)]
     for entry in [*entries, decision(name="n" * 10**6, reason="path \udcff")]:
-        assert len(stored(entry)) < 16_000
+        assert len(stored(entry)) < 64_000
         assert kept(entry).shortened
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import re2
 
+from pinfold_runtime.core.values import Json
+
 HIDDEN = "[redacted]"
 SHORTEST_SECRET = 4  # hiding a shorter one everywhere would spell it out
 
@@ -61,18 +63,19 @@ _ESCAPE = re.compile(
 )
 _SHORT_ESCAPES = dict(zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t', strict=True))
 _ESCAPE_LAYERS = 3
+_TELLING_START = 96  # a longer secret is known by this many of its first bytes
 
 
 class Redactor:
-    """Hides known values and, unless `only_known`, whatever looks like a secret."""
+    """Hides known values, and whatever looks like a secret."""
 
-    def __init__(self, known: Iterable[str] = (), only_known: bool = False) -> None:
-        self._known = {form for value in known for form in _forms(value)}
-        self._only_known = only_known
-        # How far past a cut to look, so that a secret which straddles it is seen whole.
-        self.reach = 256 + 8 * max(map(len, self._known), default=0)
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        forms = sorted({form for value in known for form in _forms(value)}, key=len)
+        self._lengths = {form[:_TELLING_START]: len(form) for form in forms}
+        # How far past a cut to look, so that a secret which straddles it is recognized.
+        self.reach = 256 + 8 * max(map(len, self._lengths), default=0)
         hints = re2.Set.SearchSet(_options())
-        runs = {_longest_plain_run(form) for form in self._known}
+        runs = {_longest_plain_run(start) for start in self._lengths}
         hints.Add(b"|".join([*(hint.encode() for hint in _HINTS), *runs]))
         hints.Compile()
         self.suspects = hints.Match
@@ -102,33 +105,34 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            label = str(value.get("name") or value.get("key"))  # {"name": "TOKEN", "value": …}
-            return {
-                self.text(str(k)): self.value(v, label if k == "value" else str(k))
-                for k, v in value.items()
-            }
-        if isinstance(value, list | tuple):
+            return {self.text(k): self.value(v, label(value, k)) for k, v in value.items()}
+        if isinstance(value, list):
             flags = (v if isinstance(v, str) and v[:2] == "--" else "" for v in ("", *value))
             return list(map(self.value, value, flags))
         return value if self.text(str(value)) == str(value) else HIDDEN
 
     def is_telling(self, key: str) -> bool:
         end = key[-40:]
-        return not self._only_known and bool(_IS_TELLING.search(end) and not _IS_CURSOR.search(end))
+        return bool(_IS_TELLING.search(end) and not _IS_CURSOR.search(end))
 
     def _spans(self, data: bytes, layers: int = _ESCAPE_LAYERS) -> Iterator[Span]:
-        for form in self._known:
-            at = data.find(form)
+        for start, length in self._lengths.items():
+            at = data.find(start)
             while at >= 0:
-                yield at, at + len(form)
-                at = data.find(form, at + len(form))
-        if not self._only_known:
-            for found in _secret_in_text().finditer(data):
-                yield found.span(found.lastindex)
+                yield at, at + length
+                at = data.find(start, at + len(start))
+        for found in _secret_in_text().finditer(data):
+            yield found.span(found.lastindex)
         if layers and _ESCAPE.search(data):
             unescaped = _Unescaped(data)
             for begin, end in self._spans(unescaped.data, layers - 1):
                 yield unescaped.source(begin), unescaped.source(end)
+
+
+def label(members: Json, key: str) -> str:
+    """What a member is called: its key or, in {"name": "TOKEN", "value": …}, that name."""
+    name = members.get("name") or members.get("key") if key == "value" else None
+    return name if isinstance(name, str) else key
 
 
 class _Unescaped:

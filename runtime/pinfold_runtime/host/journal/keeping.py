@@ -16,12 +16,13 @@ from pinfold_runtime.host.journal.records import (
     Record,
     pointer,
 )
-from pinfold_runtime.host.redaction import HIDDEN, Redactor
+from pinfold_runtime.host.redaction import HIDDEN, Redactor, label
 
 LONGEST_VALUE = 4096
 KEPT_OF_VALUE = 512
 KEPT_OF_RESULT = 256
 MOST_MEMBERS = 64
+_ROOM = 16 << 10  # once whole values have taken this, the others keep only their start
 _LONGEST_KEY = 128
 _MOST_BRACKETS = 128  # bounds nesting, so that every record can be parsed again
 _FREE_TEXT = ("connection", "workflow", "server", "method", "name", "reason")
@@ -86,6 +87,7 @@ class _Keeper:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
+        self._room = _ROOM
         self._redacted: list[str] = []
         self._shortened: dict[str, Original] = {}
 
@@ -102,16 +104,16 @@ class _Keeper:
         return Record(**fields, redacted=tuple(self._redacted), shortened=self._shortened or None)
 
     def _members(self, members: Json, field: str) -> Json:
-        """Each member has its own allowance, so that padding one cannot push another out."""
+        """Each keeps at least its start, so that padding one cannot push another out."""
         kept: Json = {}
-        for key, value in members.items():
-            if len(kept) == MOST_MEMBERS:
+        for number, (key, value) in enumerate(members.items()):
+            if number == MOST_MEMBERS:
                 self._shortened[f"/{field}"] = _original(_encode_deep(members))
                 break
             shown, _ = self._redactor.start(key.encode(errors="replace"), _LONGEST_KEY)
             if shown != key:
                 self._mark_redacted(f"/{field}")
-            kept[shown] = self._value(value, pointer(field, shown), key)
+            kept[shown] = self._value(value, pointer(field, shown), label(members, key))
         return kept
 
     def _value(self, value: Any, place: str, key: str = "") -> Any:
@@ -122,9 +124,11 @@ class _Keeper:
             return HIDDEN
         is_text = isinstance(value, str)
         data = value.encode(errors="replace") if is_text else _encode_deep(value)
-        if len(data) > LONGEST_VALUE or (not is_text and _may_be_deep(data)):
+        longest = max(KEPT_OF_VALUE, min(LONGEST_VALUE, self._room))
+        if len(data) > longest or (not is_text and _may_be_deep(data)):
             self._shortened[place] = _original(data)
             return self._start(data, KEPT_OF_VALUE, place) + "…"
+        self._room -= len(data)
         if is_text:
             return self._start(data, len(data), place)
         plain = msgspec.json.decode(data)
