@@ -34,10 +34,14 @@ class Provider(Scripted):
         return jwt.encode(claims, key, algorithm, {"kid": kid})
 
 
-def start(pinfold, provider, fake):
+def trust(pinfold, provider, fake, **audiences):
     issuer = {"url": provider.origin, "client_id": "pinfold", "claim": "realm.roles"}
-    issuers = {"corp": {**issuer, "audiences": {"engineers": "team"}}}
+    issuers = {"corp": {**issuer, "audiences": audiences}}
     deploy(pinfold, {"s": fake.entry}, issuers=issuers, agents={"bot": agent("key")})
+
+
+def start(pinfold, provider, fake):
+    trust(pinfold, provider, fake, engineers="team")
     fake.forget()
     return Serve(pinfold)
 
@@ -91,7 +95,7 @@ def test_a_client_without_a_token_is_told_where_to_get_one(shared):
     assert metadata["authorization_servers"] == [shared.provider.origin]
 
 
-def test_new_keys_are_fetched_and_a_removed_issuer_stops_at_once(pinfold, fake, stack):
+def test_new_keys_are_fetched_and_lost_access_stops_at_once(pinfold, fake, stack):
     provider, server = stack.enter_context(Provider()), fake()
     serve = stack.enter_context(start(pinfold, provider, server))
     person = serve.agent(provider.token())
@@ -102,7 +106,14 @@ def test_new_keys_are_fetched_and_a_removed_issuer_stops_at_once(pinfold, fake, 
     eventually(lambda: rotated.initialize().status_code == 200)
     assert len(provider.seen) == 4
     ending.wait_for_end()
-    assert not stream.has_ended
-    deploy(pinfold, {"s": server.entry})
+    call = person.start(person.calling("act", sleep=100))
+    eventually(server.received)
+    trust(pinfold, provider, server, engineers="team", designers="team")
+    assert "result" in person.call("act")
+    assert not (stream.has_ended or call.has_ended)
+    trust(pinfold, provider, server, designers="team")
     stream.wait_for_end()
+    assert call.wait_for_end().response.status_code == 401
+    assert person.post(person.calling("act")).status_code == 403
+    deploy(pinfold, {"s": server.entry})
     assert person.post(person.calling("act")).status_code == 401

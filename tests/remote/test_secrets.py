@@ -124,6 +124,12 @@ def test_an_agent_gets_its_own_value_and_only_its_servers_reconnect(store, tmp_p
     assert secrets.known_values(host) == ["shared"]
 
 
+def test_a_misspelt_agent_is_pointed_out(pinfold, fake):
+    deploy(pinfold, {"s": fake().entry}, agents={"bot": {"audiences": "team"}})
+    said = [pinfold("secret", "set", "t", "--agent", a, input=VALUE).stderr for a in ("bot", "bto")]
+    assert ["no agent" in text for text in said] == [False, True]
+
+
 def test_a_sealed_value_opens_only_whole_in_its_own_row_and_under_its_own_key(host, tmp_path):
     sealed = sealing.seal(host, b"value", "row 1")
     assert sealing.unseal(host, sealed, "row 1") == b"value"

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import typer
 
+from pinfold.credentials import warn_of_unknown_agent
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import moment, print_json, print_table, say
 from pinfold_runtime.core.callers import Caller
@@ -64,6 +65,7 @@ def auth(
         outcome = "revoked the tokens" if revoked else "did not confirm that it revoked the tokens"
         summary = f"Signed out of {name}{whose}. The issuer {outcome}."
     else:
+        warn_of_unknown_agent(agent)
         tokens = asyncio.run(sign_in.sign_in(endpoint, Terminal(name, not no_browser)))
         issuer = tokens.authorization_server.issuer
         report |= {"issuer": issuer, "scopes": tokens.scopes}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pinfold.credentials import warn_of_unknown_agent
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import moment, print_json, print_table, say
 from pinfold_runtime.core.errors import PinfoldError, UsageError
@@ -35,6 +36,7 @@ def set_secret(context: typer.Context, name: Name, agent: Agent = None) -> None:
         )
     secrets.check_secret_name(name)
     secrets.set_secret(Host(), name, _read_value(name), agent)
+    warn_of_unknown_agent(agent)
     say(f"Stored ${{secret:{name}}}" + (f" for {agent}." if agent else "."))
 
 

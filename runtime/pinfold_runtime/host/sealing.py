@@ -22,9 +22,13 @@ class CannotUnseal(PinfoldError):
     """The key is out of reach, or is not the one that sealed the value."""
 
 
+class KeyOutOfReach(CannotUnseal):
+    """Its file cannot be read, or the keyring is locked."""
+
+
 def key_path(host: Host) -> Path:
     """Replicas that share a store name one shared file in PINFOLD_KEY_FILE."""
-    return Path(os.environ.get("PINFOLD_KEY_FILE") or host.folder() / "secrets.key")
+    return Path(os.environ.get("PINFOLD_KEY_FILE") or host.home / "secrets.key")
 
 
 def export_key(host: Host) -> bytes:
@@ -47,9 +51,9 @@ def unseal(host: Host, sealed: bytes, context: str) -> bytes:
     if sealed[:1] != _FORMAT:
         raise CannotUnseal(f"a newer Pinfold encrypted {context}", "upgrade Pinfold")
     try:
-        key = _key(host) if key_path(host).exists() else None
+        key = _key(host) if (path := key_path(host)) in _keys or path.exists() else None
     except PinfoldError as error:
-        raise CannotUnseal(f"cannot decrypt {context}: {error.message}", error.help) from None
+        raise KeyOutOfReach(f"cannot decrypt {context}: {error.message}", error.help) from None
     if key is None or not sealed.startswith(_header(key)):
         raise CannotUnseal(
             f"{context} was encrypted under a key that this host does not have",

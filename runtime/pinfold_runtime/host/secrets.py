@@ -1,7 +1,6 @@
 """Secrets, and what enforcers need to know of all credentials."""
 
 import re
-from contextlib import suppress
 
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.policy import Launch
@@ -9,7 +8,7 @@ from pinfold_runtime.host import credentials
 from pinfold_runtime.host.credentials import Credential
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.placeholders import NAME, secret_names
-from pinfold_runtime.host.sealing import CannotUnseal
+from pinfold_runtime.host.sealing import CannotUnseal, KeyOutOfReach
 from pinfold_runtime.host.sign_ins import decode_sign_in
 
 MAX_SECRET_BYTES = 64 << 10
@@ -58,12 +57,14 @@ def known_values(host: Host) -> list[str]:
     """Every value to mask. One that cannot be decrypted cannot reach a server either."""
     values: list[str] = []
     for credential in credentials.all_credentials(host):
-        with suppress(CannotUnseal):
+        try:
             data = credential.open(host)
-            if credential.kind == "secret":
-                values.append(data.decode())
-            else:
-                values += decode_sign_in(data).secret_values
+        except KeyOutOfReach:
+            break  # a locked keyring may prompt at each try
+        except CannotUnseal:
+            continue
+        is_secret = credential.kind == "secret"
+        values += [data.decode()] if is_secret else decode_sign_in(data).secret_values
     return sorted(set(values))
 
 

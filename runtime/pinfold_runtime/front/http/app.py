@@ -171,7 +171,7 @@ class App:
         if active and active.policy is not self._identities.policy:
             self._identities.follow(active.policy)
             for reply in self.replies():
-                if not self._identities.stands(reply.identity):
+                if not self._identities.stands(reply.identity, may_gain=not reply.is_standing):
                     reply.cut(self._revoked())
 
     def _log(self, http: Http, refusal: HttpError) -> None:

@@ -4,6 +4,7 @@ import time
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.policy import Issuer, Policy
@@ -20,7 +21,12 @@ class Identity(Struct, frozen=True):
     who: str | Caller  # an agent's name, or the holder of an OIDC token
     key: str = ""  # the digest of an agent's key
     issuer: tuple[str, Issuer] | None = None
+    claimed: tuple[str, ...] = ()  # the values of the claim that decides its audiences
     expires: float = float("inf")
+
+
+def audiences_for(issuer: Issuer, claimed: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted({name for value in claimed for name in issuer.audiences.get(value, ())}))
 
 
 class Identities:
@@ -54,7 +60,7 @@ class Identities:
 
             self._verifier = Verifier()
         identity = await self._verifier.verify(bearer, self.policy.issuers)
-        if identity is None or not self.stands(identity):  # the bundle may have changed meanwhile
+        if identity is None or not self.stands(identity):  # a new bundle may have come meanwhile
             return None
         if len(self._by_token) >= _MAX_REMEMBERED_TOKENS:
             self._by_token = {}
@@ -62,9 +68,13 @@ class Identities:
         self._by_token[sha256(bearer.encode())] = identity, until
         return identity
 
-    def stands(self, identity: Identity) -> bool:
-        """Whether the bundle still accepts it, as the same caller."""
-        if identity.issuer is None:
+    def stands(self, identity: Identity, may_gain: bool = False) -> bool:
+        """Whether the bundle still accepts it as the same caller, or one with more audiences."""
+        if identity.issuer is None or isinstance(identity.who, str):
             return self._by_key.get(identity.key) == identity
-        name, issuer = identity.issuer
-        return self.policy is not None and self.policy.issuers.get(name) == issuer
+        name, old = identity.issuer
+        new = self.policy.issuers.get(name) if self.policy else None
+        if new is None or replace(new, audiences=old.audiences) != old:
+            return False
+        had, has = set(identity.who.audiences), set(audiences_for(new, identity.claimed))
+        return had <= has if may_gain else had == has

@@ -84,7 +84,11 @@ class Metrics:
         enforcer, visitors = self._enforcer, self._visitors
         backends = [b for v in visitors for b in v.tenant.backends.values() if b.is_started]
         down = {b.name for b in backends if b.connection is None and not b.is_quarantined}
-        yield "ready", "Whether calls can be decided and recorded", enforcer.problem is None
+        yield (
+            "ready",
+            "Whether a bundle is in force and the store answers",
+            enforcer.problem is None,
+        )
         yield "agents", "Callers with a session or connection", len(visitors)
         yield "sessions", "Sessions", sum(len(v.clients) for v in visitors)
         yield "connections", "Connections of callers", sum(len(v.connections) for v in visitors)

@@ -15,7 +15,7 @@ from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Issuer
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.front.http.asgi import HttpError
-from pinfold_runtime.front.http.identity import Identity
+from pinfold_runtime.front.http.identity import Identity, audiences_for
 from pinfold_runtime.upstream.network import NETWORK_ERRORS, explain, new_session, read_body
 from pinfold_runtime.wire.addresses import is_private_in_transit
 
@@ -80,13 +80,14 @@ def _identity(name: str, issuer: Issuer, claims: Json) -> Identity:
     held = _claim(claims, issuer.claim)
     if isinstance(held, str):
         held = held.split() if issuer.claim in ("scope", "scp") else [held]
-    values = [value for value in held if isinstance(value, str)] if isinstance(held, list) else []
-    audiences = {audience for value in values for audience in issuer.audiences.get(value, ())}
+    claimed = tuple(v for v in held if isinstance(v, str)) if isinstance(held, list) else ()
+    audiences = audiences_for(issuer, claimed)
     if not audiences:
         raise HttpError(403, f'No audience is mapped to this token\'s "{issuer.claim}" claim.')
     # No name in a policy holds a colon, so a token cannot pass for an agent.
-    caller = Caller(f"{name}:{claims['sub']}", tuple(sorted(audiences)), issuer.interactive)
-    return Identity(caller, issuer=(name, issuer), expires=int(claims["exp"]) + _CLOCK_SKEW_SECONDS)
+    caller = Caller(f"{name}:{claims['sub']}", audiences, issuer.interactive)
+    expires = int(claims["exp"]) + _CLOCK_SKEW_SECONDS
+    return Identity(caller, issuer=(name, issuer), claimed=claimed, expires=expires)
 
 
 def _claim(claims: Json, name: str) -> object:
