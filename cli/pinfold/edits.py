@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import typer
+from pinfold_runtime.report.reach import Survey
 
 from pinfold.output import print_json, say, styled, warn
 from pinfold.reports import print_lines
@@ -16,11 +17,9 @@ from pinfold_compiler.diff import diff_lines, diff_policies
 from pinfold_compiler.edit.policy_edit import PolicyEdit
 from pinfold_compiler.findings import errors_among
 from pinfold_compiler.folder import find_policy_folder
-from pinfold_compiler.reach import Survey
 from pinfold_compiler.testing import run_tests
 from pinfold_runtime.core.callers import caller_named
 from pinfold_runtime.core.decision import Target
-from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Policy
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.host.deployment import Deployment
@@ -82,11 +81,6 @@ def can_ask() -> bool:
 def agrees(question: str, default: bool = False) -> bool:
     """False where there is nobody to ask."""
     return can_ask() and typer.confirm(styled(question), default=default, err=True)
-
-
-def require_consent(question: str, given: bool) -> None:
-    if not given and not agrees(question):
-        raise PinfoldError("nothing was changed", "" if can_ask() else "add --yes to go ahead")
 
 
 def _print_access(caller: str, server: str, tools: dict[str, str]) -> None:

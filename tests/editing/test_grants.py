@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pinfold_runtime.report.reach import Survey, all_callers
 
 from pinfold_compiler.compile import compile_folder
 from pinfold_compiler.edit.granting import Terms, grant
@@ -12,7 +13,6 @@ from pinfold_compiler.edit.policy_edit import PolicyEdit
 from pinfold_compiler.edit.revoking import revoke
 from pinfold_compiler.edit.selection import Selection
 from pinfold_compiler.folder import read_folder
-from pinfold_compiler.reach import Survey, all_callers
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.home import Host

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 from msgspec.structs import replace
+from pinfold_runtime.report.reach import Survey
 
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.policy_edit import PolicyEdit, listed
@@ -12,12 +13,12 @@ from pinfold_compiler.edit.selection import Selection, known_caller, offer_for
 from pinfold_compiler.findings import some
 from pinfold_compiler.model import GrantMode
 from pinfold_compiler.moments import parse_expiry
-from pinfold_compiler.reach import Survey
 from pinfold_compiler.servers import Offer
 from pinfold_compiler.source import Source
 from pinfold_runtime.core.callers import Caller, caller_named
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.errors import PinfoldError, UsageError
+from pinfold_runtime.core.pin import Pin
 from pinfold_runtime.core.policy import STRICTNESS
 from pinfold_runtime.core.units import parse_duration
 from pinfold_runtime.core.values import Json
@@ -87,9 +88,20 @@ def overruled(compilation: Compilation, selection: Selection, to: str, rule: str
     return [f"for {some(tools)}, {cause}" for cause, tools in causes.items()]
 
 
-def everything_on(server: str, offer: Offer) -> Selection:
-    prompts = ("*",) if offer.prompts else ()
-    resources = ("*",) if "resources" in offer.pin.capabilities else ()
+def grant_new_server(
+    edit: PolicyEdit, server: str, pin: Pin | None, audiences: list[str], mode: GrantMode | None
+) -> None:
+    """An audience with no default mode gets the strictest that a grant can have."""
+    ensure_personal(edit)
+    for name in dict.fromkeys(audiences):
+        entry = edit.entry("audiences", name) if edit.has("audiences", name) else {}
+        usual = entry.get("default_mode") or ("allow" if name == PERSONAL else "approve")
+        add_grant(edit, everything_on(server, pin), name, Terms(mode or usual))
+
+
+def everything_on(server: str, pin: Pin | None) -> Selection:
+    prompts = ("*",) if pin and pin.listing.prompts else ()
+    resources = ("*",) if pin and "resources" in pin.capabilities else ()
     return Selection(server, tools=("*",), prompts=prompts, resources=resources)
 
 
@@ -109,7 +121,7 @@ def ensure_personal(edit: PolicyEdit) -> None:
 def _spelt_out(selection: Selection, offer: Offer, snapshot: bool) -> Selection:
     server = selection.server.lower()
     if selection.is_whole:
-        selection = replace(everything_on(server, offer), excepted=selection.excepted)
+        selection = replace(everything_on(server, offer.pin), excepted=selection.excepted)
     rule = selection.resolved(offer)
     if not (rule.tools or rule.prompts or selection.resources):
         help = f"`pinfold server get {server}` shows its tools, their classes and the disabled ones"

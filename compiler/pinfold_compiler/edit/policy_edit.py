@@ -14,6 +14,7 @@ from pinfold_compiler.edit.splice import Renamed, is_same, rewritten
 from pinfold_compiler.findings import PolicyError, errors_among
 from pinfold_compiler.folder import is_yaml_file, read_folder, shown_path
 from pinfold_compiler.formats import as_text
+from pinfold_compiler.scopes import is_under
 from pinfold_compiler.source import Source
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.values import Json
@@ -37,6 +38,7 @@ class PolicyEdit:
         if not self.before.policy:
             self._require_readable()
         self._compiled = self.before
+        self._saved: set[str] = set()
         self._data: dict[str, Json] = {}  # of the files that have been asked for
         self._homes: dict[tuple[str, str], tuple[str, str]] = {
             _identity(section, name): (file, name)
@@ -129,7 +131,7 @@ class PolicyEdit:
         return after
 
     def save(self) -> list[str]:
-        """Returns the names of the files that changed."""
+        """Returns the names of the files that this edit has changed."""
         files, old = self.check().source.files, self._on_disk
         changed = sorted(n for n in files.keys() | old.keys() if files.get(n) != old.get(n))
         with FileLock(Host().folder() / "edit.lock"):
@@ -137,7 +139,8 @@ class PolicyEdit:
                 {self.folder / name: (old.get(name), files.get(name)) for name in changed}
             )
         self._on_disk = dict(files)
-        return changed
+        self._saved.update(changed)
+        return sorted(self._saved)
 
     def _require_readable(self) -> None:
         source = self.before.source
@@ -158,11 +161,11 @@ class PolicyEdit:
 
     def _usual_file(self, section: str) -> str:
         """The one that holds most of the section. A scope limits what its files may hold."""
-        scoped = tuple(path.strip("/") for path in self.before.source.scopes)
+        scoped = self.before.source.scopes
         files = Counter(
             file
             for (within, _), (file, _) in self._homes.items()
-            if within == section and not file.startswith(scoped)
+            if within == section and not any(is_under(file, path) for path in scoped)
         )
         return files.most_common(1)[0][0] if files else f"{section}.yaml"
 
@@ -186,7 +189,7 @@ def write_together(changes: Mapping[Path, tuple[bytes | None, bytes | None]]) ->
 
 def listed(value: Any) -> list[Any]:
     """What an entry holds where one bare value may stand for a list."""
-    return [] if value is None else list(value) if isinstance(value, list) else [value]
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _put(path: Path, content: bytes | None) -> None:

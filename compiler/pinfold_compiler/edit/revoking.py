@@ -63,8 +63,12 @@ def members_left(compilation: Compilation, selection: Selection, audience: str) 
 
 
 def remove_grant(edit: PolicyEdit, name: str) -> None:
-    """A test that cites the grant keeps the decision that it expects."""
-    edit.remove("grants", name)
+    remove_rule(edit, "grants", name)
+
+
+def remove_rule(edit: PolicyEdit, section: str, name: str) -> None:
+    """A test that cites the rule keeps the decision that it expects."""
+    edit.remove(section, name)
     for test, case in edit.before.source.tests.items():
         if case.rule == name and edit.has("tests", test):
             edit.entry("tests", test).pop("rule", None)

@@ -1,0 +1,1 @@
+"""Bringing a server that runs elsewhere today into the policy."""
