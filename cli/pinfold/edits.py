@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 import typer
-from pinfold_runtime.report.reach import Survey
 
 from pinfold.output import print_json, say, styled, warn
 from pinfold.reports import print_lines
@@ -24,6 +23,7 @@ from pinfold_runtime.core.policy import Policy
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.report.reach import Survey
 from pinfold_runtime.report.words import counted, some_of
 
 _NAMES_SHOWN = 40
@@ -63,7 +63,7 @@ def conclude(
     for warning in warnings:
         warn(warning)
     if next_step is None and files:
-        next_step = _usual_next_step()
+        next_step = usual_next_step()
     return say(f"\nNext: {next_step}") if next_step else None
 
 
@@ -103,7 +103,7 @@ def _obstacles(after: Compilation) -> list[str]:
     return []
 
 
-def _usual_next_step() -> str:
+def usual_next_step() -> str:
     trust = Deployment(Host()).trust()
     if trust and trust.signers and not trust.own:
         return "commit the change for review. It takes effect with the next release."

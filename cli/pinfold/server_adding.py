@@ -81,7 +81,7 @@ def add_servers(
 
 
 def pin_first(edit: PolicyEdit, name: str) -> None:
-    """Pins a server that has never been pinned. Renewing a pin is for `pin`, which shows the drift."""
+    """Only if it has never been pinned: renewing a pin is for `pin`, which shows the drift."""
     if edit.file(pin_name(name)) is None:
         setup = server_setup(edit.before.source.servers[name])
         [result] = Pinner(edit.folder, write=False).pin({name: setup})
@@ -120,7 +120,5 @@ def _take(intake: Intake, candidate: Candidate, outcome: Outcome, granting: Gran
             report["next"] = f"`pinfold server enable {name}` switches it on"
     if granting.to_all or (is_new and granting.to_personal):
         audiences = [PERSONAL, *edit.names("audiences")] if granting.to_all else [PERSONAL]
-        grant_new_server(
-            edit, name, outcome.pinned and outcome.pinned.pin, audiences, granting.mode
-        )
+        grant_new_server(edit, name, outcome.pin, audiences, granting.mode)
     return report

@@ -4,8 +4,6 @@ import shlex
 import time
 from collections import Counter
 
-from pinfold_runtime.report.reach import Survey, all_callers, rule_servers
-
 from pinfold.output import print_table, say
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.spelling import block
@@ -18,6 +16,7 @@ from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.host.redaction import HIDDEN
 from pinfold_runtime.host.secrets import known_values
+from pinfold_runtime.report.reach import Survey, all_callers, rule_servers
 
 _TARGET_WIDTH = 60
 
@@ -37,7 +36,7 @@ def overviews(compilation: Compilation, healths: dict[str, Health]) -> list[Json
             "tools": len(policy.servers[name].classes),
             "classes": Counter(policy.servers[name].classes.values()),
             "granted_to": sorted(granted[name]),
-            "target": _target(_shown_entry(compilation, name, mask)),
+            "target": target_of(_shown_entry(compilation, name, mask)),
         }
         for name, health in healths.items()
     ]
@@ -105,7 +104,7 @@ def _shown_entry(compilation: Compilation, name: str, mask: Mask) -> Json:
     return shown
 
 
-def _target(entry: Json) -> str:
+def target_of(entry: Json) -> str:
     return entry.get("url") or shlex.join([entry.get("command", ""), *entry.get("args", ())])
 
 

@@ -14,6 +14,7 @@ from pinfold_runtime.host.placeholders import MissingValue
 from pinfold_runtime.host.quarantine import Quarantines
 from pinfold_runtime.report.drift import summary
 from pinfold_runtime.report.quarantine import differences_from_pin
+from pinfold_runtime.report.reach import rule_servers
 from pinfold_runtime.upstream.listing import snapshot
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn
 
@@ -33,6 +34,12 @@ class Health(Struct, frozen=True):
     @property
     def is_fault(self) -> bool:
         return self.state not in ("ok", "disabled", "unchecked")
+
+
+def granted_servers(policy: Policy, caller: Caller | None) -> set[str]:
+    """Those on which a grant gives the caller something; with no caller, anyone."""
+    rules = (rule for rule in policy.grants.values() if not caller or caller.is_among(rule.to))
+    return {server for rule in rules for server in rule_servers(rule)}
 
 
 def check_servers(

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pinfold_runtime.report.reach import Survey, all_callers
 
 from pinfold_compiler.compile import compile_folder
 from pinfold_compiler.edit.granting import Terms, grant
@@ -17,6 +16,7 @@ from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.journal import Entry, record
+from pinfold_runtime.report.reach import Survey, all_callers
 from tests.editing.conftest import FS, GIT, write_policy
 
 

@@ -1,7 +1,6 @@
 """One client's file: its server entries, and changing them while the rest stays as it is."""
 
 import codecs
-import copy
 import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -50,16 +49,12 @@ class ConfigText:
 
     def changed(self, route: Route, removed: Collection[str], added: Json) -> "ConfigText":
         """With members taken from, and put into, the object at the route."""
-        change = _with_toml_members if self._is_toml else jsonc.with_members
+        from pinfold_compiler.clients import toml_text  # slow to load, and `wrap` never needs it
+
+        change = toml_text.with_members if self._is_toml else jsonc.with_members
         result = self.with_text(change(self.text, route, removed, added))
-        expected = holder = dict(self.data)
-        for step in route:
-            holder[step] = dict(holder[step]) if isinstance(holder.get(step), dict) else {}
-            holder = holder[step]
-        for key in removed:
-            holder.pop(key, None)
-        holder.update(copy.deepcopy(added))
-        if result.data != expected:
+        members = {key: value for key, value in self.at(route).items() if key not in removed}
+        if _with(result.data, route, result.at(route)) != _with(self.data, route, members | added):
             raise PinfoldError(f"{self.path} cannot be changed safely", "change it in an editor")
         return result
 
@@ -95,30 +90,7 @@ def entries_of(location: Location, config: ConfigText) -> Iterator[ClientEntry]:
                 yield ClientEntry(client, location.path, (*route, name), project, raw, inputs)
 
 
-def _with_toml_members(text: str, route: Route, removed: Collection[str], added: Json) -> str:
-    import tomlkit
-    from tomlkit.items import InlineTable, Table
-
-    is_crlf = "\r\n" in text
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    table: Any = document
-    for step in route:
-        if step not in table:
-            table[step] = {}
-        table = table[step]
-    for key in [key for key in removed if key in table and key not in added]:
-        # tomlkit files the comments that follow a table under it, so those are put back.
-        body = table[key].value.body if isinstance(table[key], Table) else []
-        last = max((index for index, (name, _) in enumerate(body) if name), default=-1)
-        following = [item for _, item in body[last + 1 :]]
-        del table[key]
-        for item in following if isinstance(table, Table) else ():
-            table.add(item)
-    for key, value in added.items():
-        if isinstance(value, dict) and "command" not in value:
-            inline: InlineTable = tomlkit.inline_table()
-            inline.update(value)
-            value = inline
-        table[key] = value
-    edited = tomlkit.dumps(document)
-    return edited.replace("\n", "\r\n") if is_crlf else edited
+def _with(data: object, route: Route, value: Json) -> Json:
+    """A copy that has the value at the route."""
+    holder = data if isinstance(data, dict) else {}
+    return holder | {route[0]: _with(holder.get(route[0]), route[1:], value)} if route else value

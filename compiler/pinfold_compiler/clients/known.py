@@ -1,6 +1,7 @@
 """The clients, and where each keeps its servers."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -56,16 +57,17 @@ def existing_files(here: Path) -> list[Location]:
 
 
 def user_files(client: Client) -> list[Location]:
-    """Where they would be, whether or not they exist."""
+    """Where they would be, whether or not they exist. This system's usual place comes first."""
     return [Location(client, path) for path in _user_paths(client.name, Path.home())]
 
 
 def _user_paths(client: str, home: Path) -> Iterator[Path]:
-    settings = (
-        _folder("XDG_CONFIG_HOME", home / ".config"),
-        home / "Library" / "Application Support",
-        _folder("APPDATA", home / "AppData" / "Roaming"),
-    )
+    by_system = {
+        "linux": _folder("XDG_CONFIG_HOME", home / ".config"),
+        "darwin": home / "Library" / "Application Support",
+        "win32": _folder("APPDATA", home / "AppData" / "Roaming"),
+    }
+    settings = [by_system[name] for name in sorted(by_system, key=lambda s: s != sys.platform)]
     if client == "claude-code":
         yield _folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
     elif client == "claude-desktop":

@@ -57,6 +57,7 @@ class _Connection(Struct):
     bearer_token_env_var: str | None = None
     oauth: _OAuth | None = None
     auth: _CursorAuth | None = None
+    oauth_resource: str | None = None
     scopes: list[str] = []
 
 

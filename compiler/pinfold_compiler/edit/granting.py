@@ -5,7 +5,6 @@ from collections import defaultdict
 
 from msgspec import Struct
 from msgspec.structs import replace
-from pinfold_runtime.report.reach import Survey
 
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.policy_edit import PolicyEdit, listed
@@ -22,6 +21,7 @@ from pinfold_runtime.core.pin import Pin
 from pinfold_runtime.core.policy import STRICTNESS
 from pinfold_runtime.core.units import parse_duration
 from pinfold_runtime.core.values import Json
+from pinfold_runtime.report.reach import Survey
 
 PERSONAL = "personal"
 
@@ -95,8 +95,9 @@ def grant_new_server(
     ensure_personal(edit)
     for name in dict.fromkeys(audiences):
         entry = edit.entry("audiences", name) if edit.has("audiences", name) else {}
-        usual = entry.get("default_mode") or ("allow" if name == PERSONAL else "approve")
-        add_grant(edit, everything_on(server, pin), name, Terms(mode or usual))
+        fallback: GrantMode = "allow" if name == PERSONAL else "approve"
+        terms = Terms(mode or entry.get("default_mode") or fallback)
+        add_grant(edit, everything_on(server, pin), name, terms)
 
 
 def everything_on(server: str, pin: Pin | None) -> Selection:

@@ -69,7 +69,7 @@ class Intake:
 
     def accept(self, candidate: Candidate, outcome: Outcome) -> list[str]:
         """Without a pin, the server is written switched off. Returns the keys that changed."""
-        pin = outcome.pinned and outcome.pinned.pin
+        pin = outcome.pin
         changed = connect_server(self.edit, candidate.name, candidate.entry)
         if pin is None:
             self.edit.entry("servers", candidate.name)["enabled"] = False

@@ -14,7 +14,7 @@ from pinfold_compiler.pinning import Pinner, PinResult
 from pinfold_compiler.probing import check_steadiness, pinning_endpoint
 from pinfold_compiler.servers import ServerSetup
 from pinfold_runtime.core.errors import PinfoldError
-from pinfold_runtime.core.pin import Snapshot
+from pinfold_runtime.core.pin import Pin, Snapshot
 from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.host import credentials
 from pinfold_runtime.host.home import Host
@@ -33,6 +33,10 @@ class Outcome(Struct, frozen=True):
     pinned: PinResult | None = None
     error: PinfoldError | None = None
     missing: tuple[str, ...] = ()  # secrets
+
+    @property
+    def pin(self) -> Pin | None:
+        return self.pinned.pin if self.pinned else None
 
 
 def probe_all(pinner: Pinner, candidates: Sequence[tuple[Candidate, ServerSetup]]) -> list[Outcome]:

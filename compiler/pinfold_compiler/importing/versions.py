@@ -70,7 +70,7 @@ def undated(args: Sequence[str]) -> list[str]:
 
 
 def _is_the_projects_own(package: Package, cwd: str | None) -> bool:
-    """npx prefers an installed program, and the registry's package of that name may be another's."""
+    """npx prefers an installed program, and a published one of that name may be another's."""
     folder = Path(os.path.abspath(cwd or "."))
     installed = (f"node_modules/.bin/{package.spec}", f"node_modules/{package.spec}")
     return package.registry == "npm" and any(
@@ -105,7 +105,8 @@ def _newest(answer: str, spec: str) -> str:
 
 
 def _lookup_options(package: Package, args: Sequence[str]) -> list[str]:
-    flags, options = _LOOKUP_FLAGS[package.registry].split(), []
+    flags = _LOOKUP_FLAGS[package.registry].split()
+    options: list[str] = []
     for index, word in enumerate(args[: package.index]):
         if word in flags:
             options += args[index : index + 2]
