@@ -48,7 +48,7 @@ def conclude(
     files = [edit.before.source.shown(name) for name in edit.save()]
     after = edit.compile()
     changes = diff_policies(edit.before.draft, after.draft)
-    warnings = [*notes, *_obstacles(after)]
+    warnings = [*notes, *release_obstacles(after)]
     access = {caller: callable_tools(after.draft, caller, server) for caller in callers}
     if as_json:
         diff = {"wider": changes.is_wider, **msgspec.structs.asdict(changes)}
@@ -93,7 +93,7 @@ def _print_access(caller: str, server: str, tools: dict[str, str]) -> None:
     return say("\n".join(f"  {m}: {some_of(by_mode[m], _NAMES_SHOWN)}" for m in sorted(by_mode)))
 
 
-def _obstacles(after: Compilation) -> list[str]:
+def release_obstacles(after: Compilation) -> list[str]:
     """What would stop `apply` and `build`."""
     if errors := errors_among(after.findings):
         return [f"the policy still has {counted(len(errors), 'error')}: see `pinfold lint`"]

@@ -24,7 +24,6 @@ from pinfold_runtime.host.deploying import check, deploy
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.lacking import Lack, lacking
-from pinfold_runtime.host.sync import fetch_noted
 from pinfold_runtime.host.trusting import change_trust
 from pinfold_runtime.report.words import some_of
 
@@ -88,7 +87,7 @@ def _deploy(host: Host, enrolment: Enrolment) -> list[str]:
     trust, deployment = enrolment.signers(), Deployment(host)
     try:
         channel = open_channel(host, enrolment.source, enrolment.credential)
-        data = fetch_noted(host, channel)
+        data = channel.fetch()
         floor = deployment.floors().get(trust.policy, Floor())
         if deployment.trust() != trust:
             offered = check(unpack(data), trust, Floor(floor.serial), RememberedKeyless())

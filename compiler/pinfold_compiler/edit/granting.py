@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.policy_edit import PolicyEdit, listed
-from pinfold_compiler.edit.selection import Selection, known_caller, offer_for
+from pinfold_compiler.edit.selection import Selection, known_caller, literally, offer_for
 from pinfold_compiler.findings import some
 from pinfold_compiler.model import GrantMode
 from pinfold_compiler.moments import parse_expiry
@@ -129,7 +129,7 @@ def _spelt_out(selection: Selection, offer: Offer, snapshot: bool) -> Selection:
         raise PinfoldError(f"this selects nothing on {server}", help)
     if not snapshot:
         return replace(selection, server=server)
-    tools, prompts = rule.tools.get(server, ()), rule.prompts.get(server, ())
+    tools, prompts = literally(rule.tools.get(server, ())), literally(rule.prompts.get(server, ()))
     return Selection(server, tools, (), prompts, selection.resources, rule.except_resources)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.policy_edit import PolicyEdit, listed
-from pinfold_compiler.edit.selection import Selection, known_caller, offer_for
+from pinfold_compiler.edit.selection import Selection, known_caller, literally, offer_for
 from pinfold_compiler.findings import some
 from pinfold_compiler.globs import is_glob, matching
 from pinfold_compiler.rules import normalise_uri_glob
@@ -149,7 +149,7 @@ def _leave_out(
         entry[key] = [name for name in listed(entry[key]) if name not in lost]
     if still := (matching(listed(entry[key]), known) & lost if key in entry else lost):
         globs = tuple(glob for glob in globs if matching([glob], frozenset(still)))
-        names = sorted(still - matching(globs, known))
+        names = literally(sorted(still - matching(globs, known)))
         entry["except"] = [*listed(entry.get("except")), *globs, *names]
 
 

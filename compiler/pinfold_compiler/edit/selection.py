@@ -1,5 +1,8 @@
 """What a person names on one server, checked against its pin."""
 
+import glob
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from pinfold_compiler.compile import Compilation
@@ -74,3 +77,8 @@ def offer_for(compilation: Compilation, selection: Selection) -> Offer:
                 help = suggest(pattern, known, f"if it is new, run `pinfold pin {server}`")
                 raise PinfoldError(f'{server} has no {kind} {how}"{pattern}"', help)
     return offer
+
+
+def literally(names: Iterable[str]) -> tuple[str, ...]:
+    """Servers name their tools, and a name such as `*` must select only itself."""
+    return tuple(map(glob.escape, names))

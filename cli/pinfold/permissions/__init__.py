@@ -1,0 +1,1 @@
+"""The terminal screens of `pinfold permissions`."""
