@@ -110,8 +110,21 @@ def test_a_new_server_that_is_not_pinned_is_added_switched_off(repo):
     assert "https://mcp.example/v1" in repo.git("show")
 
 
-def test_one_caller_cannot_flood_the_list():
+def test_one_caller_cannot_flood_the_list(store):
     for number in range(MAX_OPEN_PER_CALLER):
         filed(f"s{number}")
     with pytest.raises(PinfoldError, match="file no more"):
         filed("more")
+    requests = AccessRequests(Host())
+    requests.close(requests.listed()[0].id, "dismissed")
+    assert filed("more") == requests.listed()[-1].id
+
+
+def test_a_new_server_is_contacted_only_when_accepted_and_is_then_pinned(repo, run, scripted):
+    said = text_of(run(caller="bot").call(ASK, url=scripted.url, server="new", reason="why"))
+    assert scripted.seen == []
+    made = repo.json("requests", "accept", said.split()[1], "--mode", "allow")
+    assert "pins/new.json" in made["files"]
+    repo.git("checkout", "-q", made["branch"])
+    repo("lint")
+    assert "allow" in repo("explain", "--as", "bot", "new", "act").stdout

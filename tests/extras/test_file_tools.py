@@ -205,3 +205,11 @@ def test_old_items_leave_the_trash(root, files, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     files.ok("delete", path=root / "src")
     assert [item.path for item in Trash(files.host).items()] == [str(root / "src")]
+
+
+def test_a_tree_of_any_depth_is_searched_in_part_and_purged_whole(root, files):
+    files.ok("write", path=f"{root}{'/d' * 1500}/f", content="deep")
+    assert "1 files or folders could not be opened" in files.ok("search", path=root, text="deep")
+    files.ok("delete", path=root / "d")
+    assert Trash(files.host).purge(0) == 1
+    assert os.listdir(files.host.home / "trash") == ["lock"]

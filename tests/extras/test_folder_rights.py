@@ -224,6 +224,18 @@ def test_deleting_a_parent_needs_the_consent_that_its_contents_need(root):
     files.ok("delete", path=root / "app")
 
 
+@pytest.mark.parametrize("link", ["links/current", "links", "stable"])
+def test_a_guardrail_is_not_undone_by_removing_the_link_that_it_goes_through(root, link):
+    (root / "links").mkdir()
+    (root / "links/current").symlink_to("../stable")
+    (root / "stable").symlink_to("app")
+    files = Files({root: ALL}, **guardrail(root / "links/current/secrets", "read"))
+    files.refused("delete", path=root / link)
+    files.refused("move", source=root / link, destination=root / "aside")
+    files.refused("move", source=root / "a.txt", destination=root / link)
+    files.refused("read", path=root / "app/secrets/key")
+
+
 PATHS = st.lists(st.sampled_from("ab"), max_size=3).map(lambda parts: "/" + "/".join(parts))
 ENTRIES = st.dictionaries(PATHS, st.sets(st.sampled_from(ALL)).map(tuple), max_size=4)
 

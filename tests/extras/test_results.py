@@ -15,6 +15,7 @@ from tests.support.cli import PINFOLD
 from tests.support.client import text_of
 from tests.support.deployment import deploy
 from tests.support.fake_server import tool
+from tests.support.policies import compiled
 
 READ = "pinfold_read_result"
 
@@ -122,31 +123,37 @@ def test_returned_files_are_saved_by_call_and_run(pinfold, fake, run):
 
 
 @pytest.fixture
-def store():
+def shelf(store):
     return ResultStore(Host())
 
 
-def keep(store, caller, *sizes, **limits):
+def keep(shelf, caller, *sizes, **limits):
     contents = [Content("file", "x/y", bytes(n % 251 for n in range(size))) for size in sizes]
-    return store.keep(Origin(caller, "r", "", "c", "s", "t"), contents, Results(**limits))
+    return shelf.keep(Origin(caller, "r", "", "c", "s", "t"), contents, Results(**limits))
 
 
-def test_the_quota_takes_only_the_same_callers_oldest(store):
-    (theirs,) = keep(store, "other", 1000, quota=2500)
-    ours = [keep(store, "bot", 1000, quota=2500)[0] for _ in range(3)]
-    assert store.listed() == [ours[2], ours[1], theirs]
-    together = keep(store, "bot", 2000, 2000, 500, quota=2600)
+def test_the_quota_takes_only_the_same_callers_oldest(shelf):
+    (theirs,) = keep(shelf, "other", 1000, quota=2500)
+    ours = [keep(shelf, "bot", 1000, quota=2500)[0] for _ in range(3)]
+    assert shelf.listed() == [ours[2], ours[1], theirs]
+    together = keep(shelf, "bot", 2000, 2000, 500, quota=2600)
     assert [one.size for one in together] == [2000, 500]
-    assert store.listed(caller="bot") == together[::-1]
+    assert shelf.listed(caller="bot") == together[::-1]
 
 
-def test_ranges_cross_chunks_and_time_ends_it(store, monkeypatch):
-    (kept,) = keep(store, "bot", 600_000, keep=60)
+def test_ranges_cross_chunks_and_time_ends_it(shelf, monkeypatch):
+    (kept,) = keep(shelf, "bot", 600_000, keep=60)
     wanted = bytes(n % 251 for n in range(262_000, 530_000))
-    assert b"".join(store.read(kept, 262_000, 530_000)) == wanted
+    assert b"".join(shelf.read(kept, 262_000, 530_000)) == wanted
     later = time.time() + 61
     monkeypatch.setattr(time, "time", lambda: later)
-    assert store.find(kept.id) is None
-    store.expire()
+    assert shelf.find(kept.id) is None
+    shelf.expire()
     monkeypatch.undo()
-    assert store.find(kept.id) is None
+    assert shelf.find(kept.id) is None
+
+
+@pytest.mark.parametrize("results", [{"shorten_above": "1MB", "quota": "1KB"}, {"keep": "0s"}])
+def test_lint_refuses_limits_under_which_nothing_is_kept(results):
+    policy = {"version": 1, "name": "t", "audiences": {"team": {"results": results}}}
+    assert [finding.id for finding in compiled(policy, {}).findings] == ["bad-value"]

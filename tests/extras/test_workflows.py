@@ -113,3 +113,10 @@ def test_preflight_names_each_server_that_is_not_ready(pinfold, fake):
     assert "pinfold quarantine show drifted" in pinfold("preflight", "nightly", exits=1).stdout
     assert "small is ready" in pinfold("preflight", "small").stdout
     assert 'did you mean "nightly"' in pinfold("preflight", "nighty", exits=2).stderr
+
+
+def test_preflight_tells_a_missing_sign_in_from_an_outage(pinfold, scripted):
+    deploy(pinfold, {"s": {"url": scripted.url}}, **sections("s"))
+    scripted.script = lambda http, seen: http.reply(401, www_authenticate="Bearer")
+    (found,) = pinfold.json("preflight", "nightly", exits=1)["servers"]
+    assert found["state"] == "needs sign-in"

@@ -62,10 +62,10 @@ def purge(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 7d. 0s is everything.")],
 ) -> None:
     """Remove items from the trash for good. After 30 days they go by themselves."""
-    from pinfold_compiler.findings import count
     from pinfold_runtime.files.trash import Trash
+    from pinfold_runtime.report.words import counted
 
-    say(f"Removed {count(Trash(Host()).purge(parse_duration(older_than)), 'item')}.")
+    say(f"Removed {counted(Trash(Host()).purge(parse_duration(older_than)), 'item')}.")
 
 
 @app.command(epilog=example("pinfold files audit --path /srv/project --changes --since 24h"))
@@ -80,15 +80,11 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show who read, changed or was refused which file, newest first."""
-    from pinfold_runtime.files.audit import READING, actions
+    from pinfold_runtime.files.audit import actions, only
     from pinfold_runtime.host.journal.query import Reader
 
     found = actions(Reader(Host()), caller, parse_when(since))
-    if path:
-        found = (action for action in found if action.touches(os.path.abspath(path)))
-    if changes:
-        found = (action for action in found if action.action not in READING)
-    shown = list(islice(found, limit))
+    shown = list(islice(only(found, path and os.path.abspath(path), changes), limit))
     if as_json:
         print_json(shown)
     elif shown:

@@ -1,5 +1,6 @@
 """What was done through `files`, from the journal: a row for each call, with how it ended."""
 
+import posixpath
 from collections.abc import Iterator
 
 import msgspec
@@ -9,7 +10,7 @@ from pinfold_runtime.core.folders import FILES, upwards
 from pinfold_runtime.host.journal import Record
 from pinfold_runtime.host.journal.query import Filter, Reader
 
-READING = ("list", "read", "search")
+_READING = ("list", "read", "search")
 
 
 class Action(Struct, frozen=True):
@@ -28,7 +29,7 @@ class Action(Struct, frozen=True):
 
     def touches(self, folder: str) -> bool:
         """Also true of a move or delete of a folder above."""
-        paths = [path for path in (self.path, self.destination) if path.startswith("/")]
+        paths = [posixpath.normpath(p) for p in (self.path, self.destination) if p.startswith("/")]
         is_whole = self.action in ("move", "delete", "restore")
         return any(folder in upwards(p) or (is_whole and p in upwards(folder)) for p in paths)
 
@@ -52,6 +53,13 @@ def actions(
                 yield _action(record, "unfinished", "")
 
 
+def only(found: Iterator[Action], path: str | None, changes: bool) -> Iterator[Action]:
+    """Those that touch the path, if one is given; with `changes`, none that only reads."""
+    if path:
+        found = (action for action in found if action.touches(posixpath.normpath(path)))
+    return (action for action in found if not (changes and action.action in _READING))
+
+
 def _action(record: Record, outcome: str, why: str) -> Action:
     args = record.arguments or {}
     return Action(
@@ -68,7 +76,7 @@ def _action(record: Record, outcome: str, why: str) -> Action:
 
 def _said(outcome: Record) -> str:
     """The server's sentence, unless it is a file's content."""
-    if outcome.result is None or (outcome.decision == "ok" and outcome.name in READING):
+    if outcome.result is None or (outcome.decision == "ok" and outcome.name in _READING):
         return ""
     try:
         return str(msgspec.json.decode(outcome.result.text)["content"][0]["text"])

@@ -44,6 +44,7 @@ class Changes:
         return text_result(f"Replaced it in {count} place{'s' * (count > 1)}.{self._note}")
 
     def delete(self, path: str) -> Result:
+        self._warden.refuse_to_remove_named_links(path)
         with disk.reach(path) as spot:
             if self._warden.guards("delete"):
                 inner = (("delete", {"path": path + tail}) for tail in disk.tails(spot))
@@ -54,6 +55,7 @@ class Changes:
     def move(self, source: str, destination: str) -> Result:
         if source in upwards(destination):
             raise Refused("The destination is the source, or inside it.")
+        self._warden.refuse_to_remove_named_links(source, destination)
         with disk.reach(source) as old:
             moved = old.existing()
             if self._warden.guards(*NEEDS):

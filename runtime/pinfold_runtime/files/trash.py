@@ -106,17 +106,19 @@ class Trash:
     def purge(self, older_than: float, by: str | None = None) -> int:
         """Remove items for good. Returns how many."""
         newest = f"{max(int((time.time() - older_than) * 1000) + 1, 0):011x}"
+        failures = []
         with self.exclusively():
             old = [id for id in self._ids() if id < newest]
-            try:
-                for id in old:
+            for id in old:
+                try:
                     self._discard(id)
-            except OSError as error:
-                problem = f"cannot empty the trash: {error.strerror}"
-                raise PinfoldError(problem, f"check the permissions in {self._folder}") from None
-        if old:
-            self._record("purge", by or account_name(), detail={"items": len(old)})
-        return len(old)
+                except OSError as error:
+                    failures.append(f"cannot remove {self._folder / id}: {error.strerror}")
+        if removed := len(old) - len(failures):
+            self._record("purge", by or account_name(), detail={"items": removed})
+        if failures:
+            raise PinfoldError(failures[0], "remove it as the owner of what it holds")
+        return removed
 
     def expire(self) -> None:
         if time.monotonic() >= self._expire_at:
@@ -153,8 +155,21 @@ class Trash:
         return disk.reach(str(self._folder / id / "content"))
 
     def _discard(self, id: str) -> None:
-        with disk.reach(str(self._folder / id)) as spot:
-            disk.remove(spot)
+        """Inner folders are first brought to the top, since a tree can be of any depth."""
+        top = self._folder / id
+        waiting = [top]
+        while waiting:
+            folder = waiting.pop()
+            for path in list(folder.iterdir()):
+                if path.is_symlink() or not path.is_dir():
+                    path.unlink()
+                    continue
+                if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                    path.chmod(0o700)
+                waiting.append(path.rename(top / os.urandom(8).hex()))
+            if folder != top:
+                folder.rmdir()
+        top.rmdir()
 
     def _record(self, name: str, by: str, **fields: object) -> None:
         entry = Entry(kind="trash", server="files", name=name, caller=by, decision="ok")

@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Evaluator, Permit, Situation, Target
-from pinfold_runtime.core.folders import FILES, Rights
+from pinfold_runtime.core.folders import FILES, Rights, upwards
+from pinfold_runtime.core.paths import loosely
 from pinfold_runtime.core.policy import Policy, Rule
 from pinfold_runtime.core.values import Json
+from pinfold_runtime.files.named_links import named_links
 from pinfold_runtime.host.home import Host, account_home
 from pinfold_runtime.host.volume import LocalVolume
 
@@ -51,6 +53,11 @@ class Warden:
             raise Refused(f"The call is not allowed: {error}.") from None
         self.refuse_if_guarded([(tool, real)], "this call")
         return real
+
+    def refuse_to_remove_named_links(self, *paths: str) -> None:
+        links = named_links(self._evaluator.policy, self.caller, self._situation.host)
+        if any(not set(map(loosely, paths)).isdisjoint(upwards(loosely(link))) for link in links):
+            raise Refused("That is, or holds, a link through which the policy names a folder.")
 
     def may_write(self, path: str) -> bool:
         return "write" in self.rights.at(path)

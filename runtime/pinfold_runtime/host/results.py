@@ -87,7 +87,7 @@ class ResultStore:
         return next(iter(self.listed(id=id)), None)
 
     def listed(
-        self, limit: int = 1_000_000, before: float | None = None, **equal: str | None
+        self, limit: int | None = None, before: float | None = None, **equal: str | None
     ) -> list[Kept]:
         """Newest first. `equal` takes the fields of `Kept`."""
         wanted = {key: equal[key] for key in Kept.__struct_fields__ if equal.get(key) is not None}
@@ -96,7 +96,7 @@ class ResultStore:
         rows = self._database.execute(
             f"SELECT * FROM kept WHERE expires > ? AND time < ?{conditions} "
             "ORDER BY time DESC LIMIT ?",
-            (now, before or float("inf"), *wanted.values(), limit),
+            (now, before or float("inf"), *wanted.values(), limit or 2**62),
         )
         return [Kept(*row) for row in rows]
 

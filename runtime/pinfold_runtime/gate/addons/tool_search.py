@@ -64,7 +64,8 @@ class SearchTools:
         listed = pinned_list(request.session, "tools")
         for addon in self._inner:
             listed = addon.tools(listed)
-        by_name = {tool["name"]: tool for tool in listed}
+        # A new bundle may have come since the call did. What it adds is for the next search.
+        by_name = {tool["name"]: tool for tool in listed if tool["name"] in self._catalog.tools}
         names = list(by_name)
         if query := arguments["query"].strip():
             names = await asyncio.to_thread((await self._index_of(by_name)).ranked, query)
