@@ -45,8 +45,9 @@ def test_lint_fails_when_a_workflow_loses_a_server(change, why):
 def test_a_run_gets_only_its_servers_and_is_journalled(pinfold, servers, run):
     client = run("--workflow", "nightly", caller="bot", server=None)
     assert client.tools() == ["a__change", "a__look", "b__change", "b__look"]
+    calls = [client.start_call("a__change") for _ in range(3)]
+    assert all("change" in text_of(client.response(call)) for call in calls)
     assert client.call("c__look")["error"]["code"] == -32602
-    assert "change" in text_of(client.call("a__change"))
     client.close()
     assert servers["c"].pids() == []
     records = pinfold.json("journal", "list")

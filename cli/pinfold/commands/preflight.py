@@ -43,7 +43,7 @@ def preflight(
 
 async def _check(workflow: str, patience: float) -> list["Readiness"]:
     from pinfold_compiler.findings import suggest
-    from pinfold_runtime.gate.addons.preflight import as_record, check_workflow
+    from pinfold_runtime.gate.addons.preflight import check_workflow, with_findings
     from pinfold_runtime.gate.enforcer import Enforcer
     from pinfold_runtime.gate.tenant import Tenant
     from pinfold_runtime.host.activation import load_active
@@ -58,10 +58,8 @@ async def _check(workflow: str, patience: float) -> list["Readiness"]:
     enforcer, agent = Enforcer(host), workflows[workflow].agent
     try:
         found = await check_workflow(Tenant(enforcer, agent), workflow, patience)
-        fields = as_record(found)
-        enforcer.recorder.note(
-            Entry(kind="preflight", caller=agent, workflow=workflow, name=workflow, **fields)
-        )
+        entry = Entry(kind="preflight", caller=agent, workflow=workflow)
+        await enforcer.recorder.record(with_findings(entry, found))
         return found
     finally:
         await enforcer.close()

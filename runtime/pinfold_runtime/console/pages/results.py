@@ -29,7 +29,7 @@ def results(visit: Visit) -> View:
     store, fields = result_store(visit.desk.host), visit.fields
     last = store.find(fields["before"]) if "before" in fields else None
     wanted = {name: fields.get(name) for name in _FILTERS}
-    found = store.listed(_ROWS + 1, last and last.time, **wanted)
+    found = store.listed(_ROWS + 1, last.time if last else None, **wanted)
     older = found[_ROWS:] and urlencode({**fields, "before": found[_ROWS - 1].id})
     return View("results.html", "Results", kept=found[:_ROWS], older=older)
 

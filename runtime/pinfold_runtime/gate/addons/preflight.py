@@ -11,12 +11,12 @@ from msgspec import Struct
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.core.workflows import lack_of_access
 from pinfold_runtime.gate.addons import Proceed
-from pinfold_runtime.gate.addons.own_tool import note
 from pinfold_runtime.gate.backend import CALL_WAIT_SECONDS, Backend
 from pinfold_runtime.gate.call import Call
 from pinfold_runtime.gate.catalog import Catalog, Scope
 from pinfold_runtime.gate.request import Request
 from pinfold_runtime.gate.tenant import Tenant
+from pinfold_runtime.host.journal import Entry
 from pinfold_runtime.upstream.transport import NeedsSignIn, UpstreamError
 from pinfold_runtime.wire.messages import Result
 
@@ -44,18 +44,11 @@ async def check_workflow(
     return await asyncio.gather(*(_check(tenant, catalog, name, patience) for name in servers))
 
 
-def faults(found: list[Readiness]) -> str:
-    return "; ".join(f"{one.server}: {one.state} ({one.why})" for one in found if one.why)
-
-
-def as_record(found: list[Readiness]) -> Json:
-    """The fields of a journal entry."""
-    detail = {one.server: one.state for one in found}
-    return {
-        "decision": "error" if faults(found) else "ok",
-        "reason": faults(found),
-        "detail": detail,
-    }
+def with_findings(entry: Entry, found: list[Readiness]) -> Entry:
+    entry.name, entry.reason = entry.workflow, _faults(found) or None
+    entry.decision = "refused" if entry.reason else "ok"
+    entry.detail = {one.server: one.state for one in found}
+    return entry
 
 
 class Preflight:
@@ -64,24 +57,34 @@ class Preflight:
     def __init__(self, workflow: str) -> None:
         self._workflow = workflow
         self._good_until: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
+        self._checking: dict[Session, asyncio.Task[str]] = {}
 
     def tools(self, listed: list[Json]) -> list[Json]:
         return listed
 
     async def call(self, request: Request, proceed: Proceed, name: str, arguments: Json) -> Result:
         session = request.session
-        if not self._has_passed(session):
-            found = await check_workflow(session.tenant, self._workflow)
-            if not self._has_passed(session):  # calls that came together were checked together
-                note(request, "preflight", name=self._workflow, **as_record(found))
-            if problems := faults(found):
-                raise await Call(request, "tools/call", name, arguments, lambda _: None).refuse(
-                    f'Workflow "{self._workflow}" failed its preflight, so nothing was sent. '
-                    f"{problems}. For the operator: pinfold preflight {self._workflow}"
-                )
+        if not self._has_passed(session) and (problems := await self._shared_check(session)):
+            raise await Call(request, "tools/call", name, arguments, lambda _: None).refuse(
+                f'Workflow "{self._workflow}" failed its preflight, so nothing was sent. '
+                f"{problems}. For the operator: pinfold preflight {self._workflow}"
+            )
         is_stateless = session.enforcer.networked and request.is_modern
         self._good_until[session] = time.monotonic() + NEW_RUN_SECONDS if is_stateless else inf
         return await proceed(name, arguments)
+
+    async def _shared_check(self, session: "Session") -> str:
+        """Calls that come together share one check."""
+        if (checking := self._checking.get(session)) is None:
+            checking = self._checking[session] = session.enforcer.spawn(self._run(session))
+            checking.add_done_callback(lambda _: self._checking.pop(session))
+        return await asyncio.shield(checking)
+
+    async def _run(self, session: "Session") -> str:
+        found = await check_workflow(session.tenant, self._workflow)
+        entry = session.entry("preflight", "")
+        await session.enforcer.recorder.record(with_findings(entry, found))
+        return _faults(found)
 
     def _has_passed(self, session: "Session") -> bool:
         return time.monotonic() < self._good_until.get(session, -inf)
@@ -95,7 +98,7 @@ async def _check(tenant: Tenant, catalog: Catalog, name: str, patience: float) -
         await backend.checked(patience)
     except UpstreamError as error:
         state: State = "needs sign-in" if isinstance(error, NeedsSignIn) else "unreachable"
-        return Readiness(name, state, tenant.enforcer.mask.text(error.message), error.help)
+        return Readiness(name, state, *map(tenant.enforcer.mask.text, (error.message, error.help)))
     if why := _why_quarantined(backend, catalog):
         return Readiness(name, "quarantined", why, f"pinfold quarantine show {name}")
     return Readiness(name, "ready")
@@ -111,3 +114,9 @@ def _why_quarantined(backend: Backend, catalog: Catalog) -> str:
     ):
         return "it differs from its pin"
     return ""
+
+
+def _faults(found: list[Readiness]) -> str:
+    return "; ".join(
+        f"{one.server}: {one.state} ({one.why})" for one in found if one.state != "ready"
+    )
