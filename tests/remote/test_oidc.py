@@ -100,7 +100,7 @@ def test_new_keys_are_fetched_and_lost_access_stops_at_once(pinfold, fake, stack
     serve = stack.enter_context(start(pinfold, provider, server))
     person = serve.agent(provider.token())
     stream = person.listen()
-    ending = serve.agent(provider.token(exp=time.time() - 24)).listen()
+    ending = serve.agent(provider.token(exp=time.time() - 18)).listen()
     provider.keys["second"] = ec.generate_private_key(ec.SECP256R1())
     rotated = serve.agent(provider.token("second"), greet=False)
     eventually(lambda: rotated.initialize().status_code == 200)
@@ -113,7 +113,7 @@ def test_new_keys_are_fetched_and_lost_access_stops_at_once(pinfold, fake, stack
     assert not (stream.has_ended or call.has_ended)
     trust(pinfold, provider, server, designers="team")
     stream.wait_for_end()
-    assert call.wait_for_end().response.status_code == 401
+    assert "revoked" in call.wait_for_end().messages[-1]["error"]["message"]
     assert person.post(person.calling("act")).status_code == 403
     deploy(pinfold, {"s": server.entry})
     assert person.post(person.calling("act")).status_code == 401

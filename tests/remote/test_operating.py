@@ -44,7 +44,9 @@ def test_a_revoked_key_stops_at_once_on_open_connections(pinfold, server, serve,
     grants = {"fewer": grant("s", tools="act")}
     deploy(pinfold, {"s": server.entry}, agents={"bot": agent("spare")}, grants=grants)
     assert revoked.post(revoked.calling("act")).status_code == 401
-    assert not any("result" in message for message in call.wait_for_end().messages)
+    [answer] = call.wait_for_end().messages
+    assert answer["id"]
+    assert "revoked" in answer["error"]["message"]
     streams[0].wait_for_end()
     eventually(lambda: server.received("notifications/cancelled"))
     streams[1].wait_for("notifications/tools/list_changed")

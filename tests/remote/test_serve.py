@@ -77,6 +77,7 @@ def test_the_official_client(shared, mode):
         ({"host": "localhost:1", "origin": "http://localhost:1"}, 200),
         ({"host": "mcp.example.com", "origin": "https://mcp.example.com"}, 200),
         ({"host": "mcp.example.com", "origin": "http://mcp.example.com"}, 403),
+        ({"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AA"}, 200),
         ({"content-type": "text/plain"}, 415),
         ({"mcp-method": "tools/call"}, 400),
     ],
@@ -208,6 +209,7 @@ def test_each_member_of_a_batch_is_judged(shared):
     bot = shared.agent("key", version="2025-03-26")
     answers = bot.post([bot.calling("act", id="a"), bot.calling("unknown", id="b")]).json()
     assert {a["id"]: "result" in a for a in answers} == {"a": True, "b": False}
+    assert [bot.post(empty).status_code for empty in ([], {})] == [400, 400]
 
 
 @BOTH
@@ -253,18 +255,22 @@ def test_an_agents_key_is_never_passed_on_but_its_trace_is(pinfold, scripted, se
     assert "a=b" not in repr(scripted.seen)
 
 
-def test_confirm_over_http_is_not_left_to_a_bot(pinfold, fake, serve):
+def test_confirm_waits_for_an_approver_and_ends_when_its_client_leaves(pinfold, fake, serve):
     server = fake()
     deploy(pinfold, {"s": server.entry}, agents=AGENTS, grants={"g": grant("s", "confirm")})
     bot = serve().agent("key", capabilities={"elicitation": {}})
-    call = bot.start(bot.calling("act"))
-    eventually(
-        lambda: (
-            call.has_ended or '"id"' in pinfold("approvals", "list", "--json", exits=None).stdout
-        )
-    )
-    assert not [m for m in call.messages if m.get("method") == "elicitation/create"]
-    assert server.received() == []
+    leaving = bot.calling("act", n=1)
+    leaving["params"]["_meta"] = {"progressToken": 1}
+    waiting = bot.post(leaving, stream=True)
+    assert len(pinfold.json("approvals", "list")) == 1
+    waiting.close()
+    eventually(lambda: not pinfold.json("approvals", "list"))
+
+    call = bot.start(bot.calling("act", n=2))
+    [held] = eventually(lambda: pinfold.json("approvals", "list"))
+    pinfold("approvals", "approve", held["id"])
+    assert [m.get("method") for m in call.wait_for_end().messages] == [None]
+    assert [m["params"]["arguments"] for m in server.received()] == [{"n": 2}]
 
 
 def test_another_address_needs_tls_or_a_proxy(pinfold, shared):

@@ -17,7 +17,7 @@ from pinfold_runtime.host.sign_ins import SignIn, Slot, uses_client_credentials
 from pinfold_runtime.upstream.bearer import needs_sign_in
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, UpstreamError
 
-CALLBACK_PORT = 47365
+CALLBACK_PORT = 17365
 
 _TOKEN_KINDS = ("tokens", "grant_tokens")
 _RENEW_EARLY_SECONDS = 30

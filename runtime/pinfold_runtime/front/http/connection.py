@@ -1,9 +1,11 @@
 """uvicorn's connection, with the bounds that it lacks and a quick way to hear of a hang-up."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _MAX_HEAD_BYTES = 64 << 10
@@ -33,6 +35,8 @@ class Output:
 class Connection(HttpToolsProtocol):
     """The application finds it in `scope["state"]["connection"]`."""
 
+    _again: tuple[bytes, int] | None = None
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.app_state = {"connection": self}
@@ -52,6 +56,9 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
+        while self._again:
+            (head, body_start), self._again = self._again, None
+            super().data_received(data := head + data[body_start:])
         if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > _MAX_HEAD_BYTES and not self.transport.is_closing():
@@ -64,7 +71,23 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         super().on_headers_complete()
-        self.cycle.transport = cast(asyncio.Transport, self.output)
+        if self.cycle:
+            self.cycle.transport = cast(asyncio.Transport, self.output)
+
+    def _should_upgrade(self) -> bool:
+        return any(name == b"upgrade" for name, _ in self.headers)
+
+    def handle_websocket_upgrade(self) -> None:
+        """Read the request again without its offer to upgrade, at which the parser drops the body.
+
+        Java's client offers HTTP/2 in this way. uvicorn calls this while it handles the parser's
+        exception, which says where the body starts.
+        """
+        body_start = cast(Exception, sys.exception()).args[0]
+        start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+        kept = b"".join(b"%b: %b\r\n" % pair for pair in self.headers if pair[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self._again = start + kept + b"\r\n", body_start
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

@@ -74,6 +74,8 @@ class Reply:
         """Cancel its requests, and send nothing more of theirs."""
         if not self._is_over:
             self._events, self._refusal = [], refusal
+            if refusal and len(self.requests) == 1:
+                refusal.request_id = self.requests[0].id
             self._end(None)
             for request in self.requests:
                 request.cancel()
@@ -118,8 +120,8 @@ class Reply:
                 await self._http.write(self._take_events(), is_last=False)
             else:
                 await self._news()
-        last = encode_event(self._last) if self._last else b""
-        await self._http.write(self._take_events() + last, is_last=True)
+        last = self._refusal.body() if self._refusal and self.requests else self._last
+        await self._http.write(self._take_events() + (encode_event(last) if last else b""), True)
 
     def _takes_events(self) -> bool:
         accepted = self._http.headers.get("accept", "*/*")
@@ -138,7 +140,9 @@ class Reply:
     def _end(self, last: Json | None) -> None:
         if last is not None:
             self._last = encode(last)
-            if self.is_modern and "error" in last:
+            if "error" in last and last["id"] is None:
+                self.status = 400
+            elif "error" in last and self.is_modern:
                 self.status = _MODERN_STATUS.get(last["error"]["code"], 200)
         self._is_over = True
         self._open_replies.discard(self)
