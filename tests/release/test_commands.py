@@ -153,6 +153,20 @@ def test_trust_is_edited_as_a_file_and_carried_to_a_host(pinfold):
     assert "differs" in pinfold("deploy", "acme.pinfold", "--trust", "trust.json", exits=1).stderr
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("keygen", "keys/"),
+        ("sign", "acme.pinfold"),
+        ("sign", "acme.pinfold", "--key", "acme.key", "--expires", "0s"),
+        ("trust", "add", "--policy", "acme", "--identity", "ci", "--issuer", " ", "--offline"),
+        ("trust", "set", "--as", "team,public"),
+    ],
+)
+def test_misuse_is_named_with_the_next_step(pinfold, host, arguments):
+    assert "help:" in pinfold(*arguments, exits=2).stderr
+
+
 def test_a_key_with_a_passphrase(pinfold):
     (pinfold.cwd / "acme.pinfold").write_bytes(signed())
     right = {"PINFOLD_PASSPHRASE": "größe 42"}

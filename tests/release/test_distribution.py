@@ -14,6 +14,7 @@ from pinfold_runtime.core.statement import BundleRefused
 from pinfold_runtime.host.activation import active_stamp, load_active
 from pinfold_runtime.host.channels.address import open_channel
 from pinfold_runtime.host.channels.base import ChangedMeanwhile, ChannelError
+from pinfold_runtime.host.channels.web import check_not_inward
 from pinfold_runtime.host.secrets import set_secret
 from pinfold_runtime.host.status import host_status
 from pinfold_runtime.host.sync import Follower, follow
@@ -222,6 +223,19 @@ def test_a_bad_address_is_refused_before_any_request(host, address, reason):
     with pytest.raises(PinfoldError, match=reason) as refusal:
         open_channel(host, address)
     assert "hunter2" not in refusal.value.message
+
+
+def test_a_remote_server_cannot_point_at_this_machine():
+    check_not_inward("https://policy.invalid/", "https://files.invalid/")
+    for target in ("http://localhost:1/", "https://127.0.0.2/", "http://[::1]/"):
+        with pytest.raises(ChannelError, match="points to this machine"):
+            check_not_inward("https://policy.invalid/", target)
+
+
+def test_a_validator_beyond_ascii_does_not_end_the_polling(host, publisher):
+    publisher.fault = lambda request: request.reply(200, b"PK", ETag='"\xff"', Last_Modified="?")
+    channel = open_channel(host, publisher.url)
+    assert channel.fetch() == channel.fetch() == b"PK"
 
 
 def test_https_needs_a_certificate_that_the_host_trusts(pinfold, host, tmp_path):

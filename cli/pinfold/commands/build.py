@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pinfold.options import AsJson, Policies, example, new_command
-from pinfold.output import print_json, say
+from pinfold.output import print_json, say, warn
 from pinfold_runtime.core.statement import MAX_SERIAL
 
 app = new_command()
@@ -35,6 +35,7 @@ def build(
     from pinfold_compiler.release import build_bundle
     from pinfold_runtime.core.bundle import pack
     from pinfold_runtime.core.statement import decode_statement
+    from pinfold_runtime.core.trust import CLOCK_SKEW
     from pinfold_runtime.host.atomic import write_atomically
 
     folder = find_policy_folder(policies)
@@ -44,6 +45,8 @@ def build(
         serial = commit.time if commit else int(time.time())
     bundle = build_bundle(policy, serial, commit.id if commit else None)
     write_atomically(output, pack(bundle))
+    if serial > time.time() + CLOCK_SKEW:
+        warn(f"hosts refuse serial {serial} for now: read as a Unix time, it is in the future")
     if as_json:
         print_json(decode_statement(bundle.statement).release)
         return

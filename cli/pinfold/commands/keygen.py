@@ -9,6 +9,7 @@ import typer
 from pinfold.options import example, new_command
 from pinfold.output import say
 from pinfold.passphrases import VARIABLE, ask_passphrase
+from pinfold_runtime.core.errors import UsageError
 
 app = new_command()
 
@@ -23,6 +24,8 @@ def keygen(
     """Make a key pair for signing bundles. Never overwrites one."""
     from pinfold_compiler.keys import SigningKey
 
+    if not os.path.basename(prefix):
+        raise UsageError("the prefix names no file", f"write it like {prefix}acme")
     private, public = Path(f"{prefix}.key"), Path(f"{prefix}.pub")
     is_encrypted = passphrase or bool(os.environ.get(VARIABLE))
     key = SigningKey()

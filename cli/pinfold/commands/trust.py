@@ -1,6 +1,7 @@
 """`pinfold trust`: whom this host believes."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -72,17 +73,14 @@ def add(
     from pinfold_runtime.host.trusting import with_signer
 
     signer: Signer
-    if not policy.strip():
-        raise UsageError("--policy is empty", "give the `name` from policies/pinfold.yaml")
+    policy = _name(policy)
     if key and not (identity or issuer):
         signer = read_public_key(key)
-    elif identity and issuer and identity.strip() and issuer.strip() and not key:
+    elif identity and issuer and not key:
         signer = _identity(identity.strip(), issuer.strip(), trusted_root, offline)
     else:
         raise UsageError("say whom to trust", "give either --key, or --identity with --issuer")
-    _change(
-        file, lambda old: _limited(with_signer(old, policy.strip(), signer), threshold, callers)
-    )
+    _change(file, lambda old: _limited(with_signer(old, policy, signer), threshold, callers))
 
 
 @app.command(
@@ -167,12 +165,24 @@ def _identity(identity: str, issuer: str, trusted_root: Path | None, offline: bo
     from pinfold_compiler.sigstore_instance import public_trusted_root, read_trusted_root
     from pinfold_runtime.core.trust import Identity
 
+    if not all(text and text.isprintable() for text in (identity, issuer)):
+        raise UsageError(
+            "the identity or issuer is blank or holds an invisible character", "retype it"
+        )
     root = read_trusted_root(trusted_root) if trusted_root else public_trusted_root(offline)
     return Identity(identity=identity, issuer=issuer, trusted_root=root)
 
 
+def _name(text: str) -> str:
+    from pinfold_compiler.model import NAME_PATTERN
+
+    if not re.fullmatch(NAME_PATTERN, text.strip()):
+        raise UsageError(f'"{text}" is not a name', "give one name, as the policy spells it")
+    return text.strip()
+
+
 def _limited(trust: "Trust", threshold: int | None, callers: list[str] | None) -> "Trust":
-    names = tuple(sorted(set(callers))) if callers else trust.callers
+    names = tuple(sorted(set(map(_name, callers)))) if callers else trust.callers
     return replace(trust, threshold=threshold or trust.threshold, callers=names)
 
 

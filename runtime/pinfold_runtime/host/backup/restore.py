@@ -25,6 +25,7 @@ def restore_backup(host: Host, source: Path, passphrase: str, replace: bool) -> 
     """Returns the folder that holds what was replaced, if anything was."""
     home = host.folder()
     try:
+        source.stat()  # a mistyped path should not be answered with "pass --replace"
         present = [p for p in home.iterdir() if not p.name.startswith(NOT_STATE)]
         if present and not replace:
             raise PinfoldError(

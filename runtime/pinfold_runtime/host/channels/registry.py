@@ -23,7 +23,13 @@ from pinfold_runtime.host.channels.base import (
     NothingPublished,
     ReadCredential,
 )
-from pinfold_runtime.host.channels.web import authorization, is_local, request, unexpected
+from pinfold_runtime.host.channels.web import (
+    authorization,
+    check_not_inward,
+    is_local,
+    request,
+    unexpected,
+)
 from pinfold_runtime.host.placeholders import origin_of
 
 BUNDLE_TYPE = "application/vnd.pinfold.bundle.v1+zip"
@@ -113,7 +119,7 @@ class RegistryChannel:
             if not client.credential:
                 client.auth.load_configs(container)  # what `docker login` stored
             yield client, container
-        except (ValueError, AttributeError, KeyError, TypeError, OSError) as error:
+        except (ValueError, AttributeError, KeyError, TypeError, RecursionError, OSError) as error:
             raise ChannelError(
                 f"cannot use {self.name}: {str(error)[:200]}",
                 "check that it is an OCI registry, and that Docker's config.json is valid",
@@ -150,7 +156,7 @@ class _Client(oras.provider.Registry):  # type: ignore[misc]
         self._authorization = ""
         self.session.trust_env = False
         for scheme in ("http://", "https://"):
-            self.session.mount(scheme, _Bounded(deadline))
+            self.session.mount(scheme, _Bounded(origin, deadline))
         if ":" in credential:
             self.auth.set_basic_auth(*credential.split(":", 1))
         elif credential:
@@ -189,10 +195,12 @@ class _Client(oras.provider.Registry):  # type: ignore[misc]
 class _Bounded(BaseAdapter):
     """Sends the requests of oras under the limits of the web channel."""
 
-    def __init__(self, deadline: float) -> None:
+    def __init__(self, origin: str, deadline: float) -> None:
+        self._origin = origin
         self._deadline = deadline
 
     def send(self, prepared: Any, *_: Any, **__: Any) -> requests.Response:  # type: ignore[override]
+        check_not_inward(self._origin, prepared.url)
         answer = request(
             prepared.method, prepared.url, prepared.headers, prepared.body, self._deadline
         )

@@ -118,11 +118,17 @@ def check_private(url: str) -> None:
         raise ChannelError(f"{origin_of(url)} is plain HTTP, and not on loopback", "use https://")
 
 
+def check_not_inward(url: str, target: str) -> None:
+    """A remote server may not send us to this machine's own services."""
+    if is_local(target) and not is_local(url):
+        raise ChannelError(f"{origin_of(url)} points to this machine", "check the address")
+
+
 def request(
     method: str, url: str, headers: Mapping[str, str], body: bytes | None, deadline: float
 ) -> Answer:
     """Follows the redirects of a download. It ends by `deadline`, however slowly bytes arrive."""
-    sent = httpx.Headers({**headers})
+    sent = httpx.Headers({**headers}, encoding="utf-8")
     sent.update({"Accept-Encoding": "identity", "User-Agent": f"pinfold/{__version__}"})
     for _ in range(_MAX_REDIRECTS + 1):
         check_private(url)
@@ -139,8 +145,7 @@ def _redirected(url: str, location: str, headers: httpx.Headers) -> str:
         target = urljoin(url, location)
     except ValueError:
         target = ""
-    if is_local(target) and not is_local(url):
-        raise ChannelError(f"{origin_of(url)} redirects to this machine", "check the address")
+    check_not_inward(url, target)
     if origin_of(target) != origin_of(url):
         headers.pop("Authorization", None)
     return target
@@ -164,7 +169,12 @@ def _send(
         raise ChannelError(f"{origin_of(url)} did not finish in time", unreachable) from None
     except httpx.RemoteProtocolError as error:
         raise ChannelError(f"{origin_of(url)} cut its answer short: {error}", "try again") from None
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+    except (ValueError, ImportError):  # the text of these would show the proxy's password
+        raise ChannelError(
+            f"cannot make a request to {origin_of(url)}",
+            "check the address, and that HTTPS_PROXY and ALL_PROXY name an HTTP proxy",
+        ) from None
+    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         cause = str(error) or type(error).__name__
         raise ChannelError(f"cannot reach {origin_of(url)}: {cause}", unreachable) from None
 
