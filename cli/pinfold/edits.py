@@ -1,9 +1,11 @@
 """How every command that edits the policy begins and ends."""
 
+import shlex
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,10 +17,11 @@ from pinfold_compiler.compile import Compilation
 from pinfold_compiler.diff import diff_lines, diff_policies
 from pinfold_compiler.edit.policy_edit import PolicyEdit
 from pinfold_compiler.findings import errors_among
-from pinfold_compiler.folder import find_policy_folder
+from pinfold_compiler.folder import find_policy_folder, personal_folder
 from pinfold_compiler.testing import run_tests
 from pinfold_runtime.core.callers import caller_named
 from pinfold_runtime.core.decision import Target
+from pinfold_runtime.core.errors import UsageError
 from pinfold_runtime.core.policy import Policy
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.host.deployment import Deployment
@@ -45,7 +48,8 @@ def conclude(
     next_step: str | None = None,
 ) -> None:
     """Save; show the access diff, what `callers` can now call on `server`, and the next step."""
-    files = [edit.before.source.shown(name) for name in edit.save()]
+    names = edit.save()
+    files = [edit.before.source.shown(name) for name in names]
     after = edit.compile()
     changes = diff_policies(edit.before.draft, after.draft)
     warnings = [*notes, *release_obstacles(after)]
@@ -54,7 +58,8 @@ def conclude(
         diff = {"wider": changes.is_wider, **msgspec.structs.asdict(changes)}
         shared = {"files": files, "diff": diff, "warnings": warnings, "can_call": access}
         return print_json(shared | (report or {}))
-    say(f"Changed {some_of(files)}." if files else "Nothing to change.")
+    what = f"{some_of(names)} in {edit.before.source.shown_as}" if names[1:] else "".join(files)
+    say(f"Changed {what}." if files else "Nothing to change.")
     if changes:
         say()
         print_lines(diff_lines(changes))
@@ -63,7 +68,7 @@ def conclude(
     for warning in warnings:
         warn(warning)
     if next_step is None and files:
-        next_step = usual_next_step()
+        next_step = usual_next_step(edit.folder)
     return say(f"\nNext: {next_step}") if next_step else None
 
 
@@ -103,8 +108,16 @@ def release_obstacles(after: Compilation) -> list[str]:
     return []
 
 
-def usual_next_step() -> str:
+def usual_next_step(folder: Path) -> str:
     trust = Deployment(Host()).trust()
     if trust and trust.signers and not trust.own:
         return "commit the change for review. It takes effect with the next release."
-    return "`pinfold apply` enforces this on this host. Commit it for review."
+    option = "" if _is_default(folder) else f" --policies {shlex.quote(str(folder))}"
+    review = "" if folder == personal_folder() else " Commit it for review."
+    return f"`pinfold apply{option}` enforces this on this host.{review}"
+
+
+def _is_default(folder: Path) -> bool:
+    with suppress(UsageError):
+        return find_policy_folder(None).resolve() == folder.resolve()
+    return False

@@ -7,7 +7,7 @@ import typer
 from msgspec import Struct
 
 from pinfold.adding import Asking, obstacle, print_outcome, try_out
-from pinfold.edits import conclude
+from pinfold.edits import conclude, usual_next_step
 from pinfold.output import print_json, say
 from pinfold_compiler.clients.snippets import snippet_candidates
 from pinfold_compiler.edit.granting import PERSONAL, grant_new_server
@@ -66,12 +66,10 @@ def add_servers(
         ]
     if any(report["written"] for report in reports):
         intake.save()
-        steps = [report["next"] for report in reports if report["next"]]
         if not as_json:
             say()
-        conclude(
-            intake.edit, as_json, report={"servers": reports}, next_step="; ".join(steps) or None
-        )
+        next_step = _next_step(intake.edit, reports, granting)
+        conclude(intake.edit, as_json, report={"servers": reports}, next_step=next_step)
     elif as_json:
         print_json({"files": [], "servers": reports})
     else:
@@ -89,6 +87,18 @@ def pin_first(edit: PolicyEdit, name: str) -> None:
             cause = result.advice[0]
             raise PinfoldError(f"{name} stays off: {cause.message}", cause.help)
         edit.put_file(pin_name(name), render_pin(result.pin))
+
+
+def _next_step(edit: PolicyEdit, reports: list[Json], granting: Granting) -> str | None:
+    if steps := [report["next"] for report in reports if report["next"]]:
+        return "; ".join(steps)
+    if not (new := [report["name"] for report in reports if report["new"] and report["written"]]):
+        return None
+    name = "NAME" if new[1:] else new[0]
+    if not granting.to_personal:
+        return f"`pinfold grant {name} --to AUDIENCE` opens it."
+    command = f"pinfold run --as {PERSONAL} --server {name}"
+    return f"{usual_next_step(edit.folder)}\nA client then starts it as: {command}"
 
 
 def _take(intake: Intake, candidate: Candidate, outcome: Outcome, granting: Granting) -> Json:

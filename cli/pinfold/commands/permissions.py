@@ -39,5 +39,5 @@ def permissions(
     editor = Editor(edit.folder, grid, server)
     editor.run()
     if editor.saved:
-        say(f"Changed {', '.join(sorted(editor.saved))}.\n\nNext: {usual_next_step()}")
+        say(f"Changed {', '.join(sorted(editor.saved))}.\n\nNext: {usual_next_step(edit.folder)}")
     raise typer.Exit(editor.return_code or 0)

@@ -8,7 +8,13 @@ from msgspec.structs import replace
 
 from pinfold_compiler.compile import Compilation
 from pinfold_compiler.edit.policy_edit import PolicyEdit, listed
-from pinfold_compiler.edit.selection import Selection, known_caller, literally, offer_for
+from pinfold_compiler.edit.selection import (
+    Selection,
+    known_caller,
+    known_server,
+    literally,
+    offer_for,
+)
 from pinfold_compiler.findings import some
 from pinfold_compiler.model import GrantMode
 from pinfold_compiler.moments import parse_expiry
@@ -45,6 +51,7 @@ def grant(
 ) -> str:
     """Returns the rule's name. Tools join a rule that has the same terms, if there is one."""
     compilation = edit.compile()
+    known_server(compilation, selection.server)
     offer, caller = offer_for(compilation, selection), known_caller(compilation, to)
     selection = _spelt_out(selection, offer, snapshot)
     mode = terms.mode or default_mode(compilation.source, caller)

@@ -46,7 +46,10 @@ class Selection(Struct, frozen=True):
 
 
 def known_server(compilation: Compilation, name: str) -> str:
-    """In lower case."""
+    """In lower case. The built-in server has no entry to edit."""
+    if (server := compilation.draft.servers.get(name.lower())) and server.launch.builtin:
+        help = "add or remove the path under `folders`"
+        raise UsageError(f"{name.lower()} is built in, and access to it is given by folder", help)
     if name.lower() not in compilation.source.servers:
         help = suggest(name, compilation.source.servers, "add it with `pinfold server add`")
         raise UsageError(f'the policy has no server "{name}"', help)
