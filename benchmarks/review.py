@@ -1,4 +1,4 @@
-"""`diff`, `access`, `diff --replay` and `suggest` as whole processes, beside `lint`.
+"""`diff`, `access`, `diff --replay`, `suggest` and `pin` as whole processes, beside `lint`.
 
 python -m benchmarks.review [--rounds 3] [--records 1000000]
 """
@@ -22,11 +22,12 @@ from pinfold_runtime.core.policy import encode_policy
 from pinfold_runtime.core.values import sha256
 from pinfold_runtime.host.journal.records import Record
 from tests.support.cli import PINFOLD, Pinfold
+from tests.support.fake_server import FakeServer
 
 
 def measure(pinfold, rounds, *args):
-    """The median seconds, and the peak memory in MiB."""
-    seconds = []
+    """The median seconds on the clock and on a processor, and the peak memory in MiB."""
+    seconds, busy = [], []
     for _ in range(rounds):
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -34,8 +35,9 @@ def measure(pinfold, rounds, *args):
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds.append(time.perf_counter() - start)
+        busy.append(usage.ru_utime + usage.ru_stime)
         assert status == 0, args
-    return statistics.median(seconds), usage.ru_maxrss / 1024
+    return statistics.median(seconds), statistics.median(busy), usage.ru_maxrss / 1024
 
 
 def write_export(path, workload, policy, count):
@@ -77,13 +79,12 @@ def run(size, folder, rounds, records):
     policies = write_files(pinfold.cwd / "policies", workload.files())
     export = folder / "journal.jsonl"
     write_export(export, workload, load_policy(policies), records)
-    lint, _ = measure(pinfold, rounds, "lint")
+    _, lint, _ = measure(pinfold, rounds, "lint")
 
     def show(label, *args, rounds=rounds):
-        seconds, memory = measure(pinfold, rounds, *args)
-        print(
-            f"{size:6} {label:36} {seconds:6.2f} s {seconds / lint:5.1f} x lint {memory:5.0f} MiB"
-        )
+        seconds, busy, memory = measure(pinfold, rounds, *args)
+        costs = f"{seconds:6.2f} s {busy:6.2f} s CPU {busy / lint:5.1f} x lint {memory:5.0f} MiB"
+        print(f"{size:6} {label:36} {costs}", flush=True)
 
     pinfold.git("init", "-q")
     show("diff, no base policy", "diff")
@@ -111,6 +112,14 @@ def run(size, folder, rounds, records):
         grant["when"] += " && size(args.query) < 100"
     write_files(policies, workload.files())
     show("diff, three conditions", "diff")
+
+    live = {
+        name: FakeServer(folder / name, tools=list(tools.values())).entry
+        for name, tools in workload.tools.items()
+    }
+    pinfold.write("live/servers.yaml", {"servers": live})
+    show("pin, all new", "pin", "--policies", "live", rounds=1)
+    show("pin --check", "pin", "--check", "--policies", "live", rounds=1)
 
 
 if __name__ == "__main__":

@@ -282,6 +282,12 @@ def test_a_looser_condition_comes_with_a_call_that_it_lets_through():
     assert example.startswith('  for example {"path": ')
 
 
+def test_a_dropped_at_sign_is_caught():
+    conditions = 'args.path.endsWith("@corp.example")', 'args.path.endsWith("corp.example")'
+    path = condition_change(*conditions).access[0].example.args["path"]
+    assert path.endswith("corp.example") and not path.endswith("@corp.example")
+
+
 @pytest.mark.parametrize(
     ("after", "shown"),
     [

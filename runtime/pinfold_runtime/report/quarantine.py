@@ -72,7 +72,7 @@ def next_steps(confinement: Confinement) -> list[tuple[str, list[str]]]:
         ("To accept the change, pin it, have it reviewed, and deploy", [f"pinfold pin {name}"]),
         (
             "If only this host sees it, take its listing to the policy repository",
-            [f"pinfold quarantine export {name} > {name}.json", f"pinfold pin --from {name}.json"],
+            [f"pinfold quarantine export {name} -o {name}.json", f"pinfold pin --from {name}.json"],
         ),
     ]
     if confinement.hold:
