@@ -211,6 +211,14 @@ def test_a_move_does_not_slip_past_a_guardrail(root, tools, source):
     files.ok("move", source=root / "app/b", destination=root / "b")
 
 
+def test_an_edit_does_not_tell_what_a_guarded_file_holds(root):
+    files, key = Files({root: ALL}, **guardrail(root / "app/secrets", "read")), "app/secrets/key"
+    answers = {
+        files.refused("edit", path=root / key, old_text=t, new_text=t) for t in ("hunt", "x")
+    }
+    assert len(answers) == 1
+
+
 def test_a_move_does_not_write_where_a_guardrail_forbids(root):
     files = Files({root: ALL}, **guardrail(root / "new/secrets", "write"))
     assert "keep-out" in files.refused("move", source=root / "app", destination=root / "new")

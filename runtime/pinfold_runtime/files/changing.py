@@ -29,6 +29,8 @@ class Changes:
         return text_result(f"Wrote {len(data)} bytes.{self._note}")
 
     def edit(self, path: str, old_text: str, new_text: str, replace_all: bool = False) -> Result:
+        # Whether `old_text` is found tells what the file holds.
+        self._warden.refuse_if_guarded([("read", {"path": path})], "this edit")
         with disk.reach(path) as spot:
             with spot.open() as file:
                 data = file.read(MAX_EDIT_BYTES + 1)

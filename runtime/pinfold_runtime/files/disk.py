@@ -166,9 +166,9 @@ def _create(spot: Spot, like: os.stat_result | None) -> Iterator[BinaryIO]:
 
 def _take_after(opened: int, like: os.stat_result) -> None:
     for owner, group in ((like.st_uid, -1), (-1, like.st_gid)):
-        with contextlib.suppress(PermissionError):
+        with contextlib.suppress(OSError):
             os.fchown(opened, owner, group)
-    with contextlib.suppress(PermissionError):  # some volumes have no modes
+    with contextlib.suppress(OSError):  # some volumes have no modes
         os.fchmod(opened, like.st_mode & 0o777)
 
 

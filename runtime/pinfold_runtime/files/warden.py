@@ -92,7 +92,7 @@ class Warden:
                 why = f" ({rule.reason.rstrip('.')})" if rule.reason else ""
                 raise Refused(
                     f'Guardrail "{name}"{why} covers `{tool}` on a path that {what} reaches, so '
-                    "nothing was done. Work on the files one by one, by their real paths."
+                    f"nothing was done. Only `{tool}`, on that real path, could pass it."
                 )
 
 

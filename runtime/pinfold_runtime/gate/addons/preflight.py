@@ -11,8 +11,8 @@ from msgspec import Struct
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.core.workflows import lack_of_access
 from pinfold_runtime.gate.addons import Proceed
+from pinfold_runtime.gate.addons.own_tool import refuse
 from pinfold_runtime.gate.backend import CALL_WAIT_SECONDS, Backend
-from pinfold_runtime.gate.call import Call
 from pinfold_runtime.gate.catalog import Catalog, Scope
 from pinfold_runtime.gate.request import Request
 from pinfold_runtime.gate.tenant import Tenant
@@ -65,10 +65,11 @@ class Preflight:
     async def call(self, request: Request, proceed: Proceed, name: str, arguments: Json) -> Result:
         session = request.session
         if not self._has_passed(session) and (problems := await self._shared_check(session)):
-            raise await Call(request, "tools/call", name, arguments, lambda _: None).refuse(
+            sentence = (
                 f'Workflow "{self._workflow}" failed its preflight, so nothing was sent. '
                 f"{problems}. For the operator: pinfold preflight {self._workflow}"
             )
+            raise await refuse(request, name, arguments, sentence)
         is_stateless = session.enforcer.networked and request.is_modern
         self._good_until[session] = time.monotonic() + NEW_RUN_SECONDS if is_stateless else inf
         return await proceed(name, arguments)

@@ -48,7 +48,7 @@ class BigResults:
 
     async def call(self, request: Request, proceed: Proceed, name: str, arguments: Json) -> Result:
         if name == READ.name and self._shortens:
-            READ.check(arguments)
+            await READ.admit(request, arguments)
             return await self._page(request, arguments["id"], int(arguments.get("offset", 0)))
         result = await proceed(name, arguments)
         if (call := request.call) is None or not self._may_concern(result):

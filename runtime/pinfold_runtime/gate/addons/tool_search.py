@@ -53,10 +53,10 @@ class SearchTools:
     async def call(self, request: Request, proceed: Proceed, name: str, arguments: Json) -> Result:
         # These two also work at or below the threshold, for a client with an older list.
         if name == CALL.name:
-            CALL.check(arguments)
+            await CALL.admit(request, arguments)
             return await proceed(arguments["name"], arguments.get("arguments", {}))
         if name == SEARCH.name:
-            SEARCH.check(arguments)
+            await SEARCH.admit(request, arguments)
             return await self._search(request, arguments)
         return await proceed(name, arguments)
 
