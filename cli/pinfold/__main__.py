@@ -1,10 +1,13 @@
 """The entry point. `run` starts without typer or rich, which would double its start-up."""
 
+import atexit
 import gc
 import sys
 
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.values import visible
+
+_KEEP_RUNNING = frozenset({"serve", "sync", "console", "connect", "wrap"})
 
 
 def main() -> None:
@@ -15,6 +18,9 @@ def main() -> None:
 
             run_from(sys.argv[2:])
         else:
+            if _KEEP_RUNNING.isdisjoint(sys.argv[1:2]):  # collecting is 40% of a large `lint`
+                gc.set_threshold(200_000)
+                atexit.register(gc.freeze)
             from pinfold.app import app
 
             app(prog_name="pinfold")

@@ -149,7 +149,24 @@ def test_a_name_of_one_kind_selects_nothing_of_another(kind, name, is_selected):
     assert bool(permit.grants) is is_selected
 
 
+def test_arguments_are_checked_under_the_snapshot_that_is_live():
+    policy = policy_of([rule(), rule("confirm", when="args.n > 1")], [rule("deny", when="false")])
+    evaluator, seen = Evaluator(policy), []
+    permit = evaluator.permit(caller_named(policy, "bot"), Target("s", "a"))
+    strict = Listing(tools={"a": {"inputSchema": {"required": ["n"]}}})
+    causes = [
+        evaluator.decide(permit, {}, Situation(), each).cause for each in (None, strict, Listing())
+    ]
+    assert causes == ["grant", "arguments", "not-granted"]
+    evaluator.decide(
+        permit, {}, Situation(), trace=lambda name, _, outcome, __: seen.append((name, outcome))
+    )
+    assert seen == [("grant0", "matched"), ("grant1", "error"), ("guardrail0", "false")]
+
+
 def test_a_disabled_server_grants_nothing():
+    policy = policy_of([rule()], enabled=False)
+    assert Evaluator(policy).grants_on(caller_named(policy, "bot"), "s") == ()
     assert decide(policy_of([rule()], enabled=False)).cause == "not-granted"
 
 

@@ -167,6 +167,9 @@ def test_uris_have_one_spelling(uri, normal):
         "file://host/a",
         "file:///a?b",
         "x:%",
+        "file:///docs/%%32E%%32E/keys",
+        "x:/.//host/a",
+        "https:host.example",
         "x://a/.\t./b",
         "x://a/.. ",
         "file:a",
@@ -174,8 +177,13 @@ def test_uris_have_one_spelling(uri, normal):
     ],
 )
 def test_an_unclear_uri_is_an_error(uri):
-    with pytest.raises(ValueError, match="URI"):
+    with pytest.raises(ValueError, match=r"UR[IL]"):
         normalise_uri(uri)
+
+
+def test_a_glob_meets_both_spellings_of_punctuation():
+    assert uri_matches("file:///c%2B%2B/a@b", "file:///c++/a%40*")
+    assert not uri_matches("x://a%3Fb", "x://a?*")
 
 
 @given(st.text("ab/", max_size=6), st.text("ab/*", max_size=6))

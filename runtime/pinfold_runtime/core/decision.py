@@ -13,7 +13,7 @@ from pinfold_runtime.core.conditions import ConditionError, Conditions
 from pinfold_runtime.core.folders import Rights, grant_name
 from pinfold_runtime.core.paths import Volume
 from pinfold_runtime.core.pin import Listing, Pin
-from pinfold_runtime.core.policy import STRICTNESS, Mode, Policy, Rule
+from pinfold_runtime.core.policy import STRICTNESS, Mode, Policy, Rule, ToolClass
 from pinfold_runtime.core.urls import uri_matches
 from pinfold_runtime.core.values import Json
 
@@ -54,7 +54,15 @@ class Permit(Struct, frozen=True):
     target: Target
     grants: NamedRules
     guardrails: NamedRules
-    variables: dict[str, Any]
+    tool_class: ToolClass = "read"
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        caller, target = self.caller, self.target
+        return {
+            "agent": {"name": caller.name, "audiences": list(caller.audiences)},
+            "tool": {"server": target.server, "name": target.name, "class": self.tool_class},
+        }
 
     def is_listed(self, now: float | None) -> bool:
         granted = any(not has_expired(rule, now) for _, rule in self.grants)
@@ -103,11 +111,8 @@ class Evaluator:
         server = self.policy.servers.get(target.server)
         grants = self._grants.selecting(caller, target) if server and server.enabled else ()
         guardrails = self._guardrails.selecting(caller, target)
-        tool = {"server": target.server, "name": target.name, "class": "read"}
-        if target.kind == "tool" and grants:
-            tool["class"] = self.policy.servers[target.server].classes[target.name]
-        agent = {"name": caller.name, "audiences": list(caller.audiences)}
-        return Permit(caller, target, grants, guardrails, {"agent": agent, "tool": tool})
+        classes = server.classes if server and target.kind == "tool" else {}
+        return Permit(caller, target, grants, guardrails, classes.get(target.name, "read"))
 
     def decide(
         self,

@@ -13,7 +13,9 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NUMERIC_LABEL = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)\Z")
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(?://([^/?#]*))?([^?#]*)(.*)")
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
-_AMBIGUOUS_IN_PATH = re.compile(r"\\|%(?:2F|5C|00|25[0-9A-Fa-f]{2})|%(?![0-9A-F]{2})")
+_AMBIGUOUS_IN_PATH = re.compile(r"\\|%(?:2F|5C|00|25[0-9A-Fa-f]{2})")
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")  # unescaping could complete it to an escape
+_ESCAPED_PUNCTUATION = re.compile(r"%(2[1246-9A-C]|3[A-E]|40|5[BDE]|60|7[B-D])")
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
@@ -46,17 +48,19 @@ def normalise_uri(uri: str) -> str:
         raise ValueError("the URI is not absolute, or holds control characters")
     scheme = found[1].lower()
     authority, path, rest = found[2], _normalise_escapes(found[3]), _normalise_escapes(found[4])
-    if _AMBIGUOUS_IN_PATH.search((authority or "") + path):
+    if _STRAY_PERCENT.search(uri) or _AMBIGUOUS_IN_PATH.search((authority or "") + path):
         raise ValueError("the URI holds a backslash, or an escape that servers read differently")
     if scheme == "file":
         if (authority or "localhost").lower() != "localhost" or rest or path[:1] != "/":
             raise ValueError("a file URI takes an absolute path, and no host, query or fragment")
         authority, path = "", re.sub("//+", "/", path)
-    elif authority and scheme in _DEFAULT_PORTS:
+    elif scheme in _DEFAULT_PORTS:
         authority = url_host(uri) + _port(authority).removesuffix(_DEFAULT_PORTS[scheme])
         path = path or "/"
-    start = f"{scheme}:" if authority is None else f"{scheme}://{authority}"
-    return start + _remove_dot_segments(path) + rest
+    path = _remove_dot_segments(path)
+    if authority is None and path.startswith("//"):
+        raise ValueError("the URI's path would be read as a host")
+    return (f"{scheme}:" if authority is None else f"{scheme}://{authority}") + path + rest
 
 
 def _port(authority: str) -> str:
@@ -94,6 +98,7 @@ def _remove_dot_segments(path: str) -> str:
 
 def uri_matches(uri: str, glob: str) -> bool:
     """`*` stands for any run of characters, slashes too. Nothing else is special."""
+    uri = _unescape_punctuation(uri)
     first, *middle = _pieces(glob)
     if not middle:
         return uri == first
@@ -111,4 +116,9 @@ def uri_matches(uri: str, glob: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _pieces(glob: str) -> tuple[str, ...]:
-    return tuple(_normalise_escapes(glob).split("*"))
+    return tuple(map(_unescape_punctuation, _normalise_escapes(glob).split("*")))
+
+
+def _unescape_punctuation(text: str) -> str:
+    """Servers read `a%2Bb` as `a+b`, so a rule on one spelling must meet the other."""
+    return _ESCAPED_PUNCTUATION.sub(lambda found: chr(int(found[1], 16)), text)

@@ -165,7 +165,7 @@ class Call:
         )
         if decision.mode == "deny":
             return explain_denial(decision, self.shown_name)
-        if catalog.scope.dry_run and permit.variables["tool"]["class"] != "read":
+        if catalog.scope.dry_run and permit.tool_class != "read":
             return Refusal(f"This is a dry run, and {self.shown_name} does more than read.")
         if backend.is_local and backend.state_guard.is_named_in(self.arguments):
             return Refusal("The arguments name Pinfold's own state, which no call may touch.")

@@ -89,6 +89,8 @@ class Tenant:
             is_idle = not backend.open_calls and time.monotonic() - backend.last_used > seconds
             if is_idle and name not in watched:
                 self._drop(name)
+        if not self.backends:
+            self._catalogs = {}
 
     def close(self) -> None:
         self.enforcer.listeners.discard(self._host_changed)
