@@ -79,17 +79,16 @@ class Pinner:
 
     def pin_snapshot(self, name: str, setup: ServerSetup, live: Snapshot) -> PinResult:
         """Pin what was listed elsewhere."""
+        try:
+            read_pin(render_pin(_as_pin(setup, live)))
+        except PinfoldError as error:
+            message = f"the listing of {name} makes no valid pin: {error.message}"
+            raise PinfoldError(message, "export it again, and leave the file as it is") from None
         return self._stored(self._compare(name, setup, live))
 
     def _compare(self, name: str, setup: ServerSetup, live: Snapshot) -> PinResult:
         advice = check_schemas(live.listing)
-        fresh = Pin(
-            version=PIN_VERSION,
-            launch=setup.launch.digest(),
-            protocol=live.protocol,
-            capabilities=live.capabilities,
-            listing=live.listing,
-        )
+        fresh = _as_pin(setup, live)
         path = pin_path(self.folder, name)
         try:
             old = read_pin(path.read_bytes())
@@ -110,6 +109,16 @@ class Pinner:
         if self.write and result.pin and result.status != "unchanged":
             write_atomically(pin_path(self.folder, result.server), render_pin(result.pin))
         return result
+
+
+def _as_pin(setup: ServerSetup, live: Snapshot) -> Pin:
+    return Pin(
+        version=PIN_VERSION,
+        launch=setup.launch.digest(),
+        protocol=live.protocol,
+        capabilities=live.capabilities,
+        listing=live.listing,
+    )
 
 
 def _next_pin(old: Pin, fresh: Pin, setup: ServerSetup, keep: float | None, now: float) -> Pin:

@@ -53,6 +53,8 @@ def test_an_export_is_pinned_without_starting_the_server(pinfold, server):
     deploy(pinfold, {"s": entry(server.command)})
     assert "quarantined" not in call(pinfold)
 
+    renamed = exported.replace('"name": "act"', '"name": "other"')
+    assert "no valid pin" in pinfold("pin", "--from", "-", input=renamed, exits=1).stderr
     pinfold.write("policies/pinfold.yaml", {"servers": {"s": {"command": "another"}}})
     assert "differently" in pinfold("pin", "--from", "-", input=exported, exits=1).stderr
 

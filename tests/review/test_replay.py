@@ -1,4 +1,7 @@
+import itertools
+import random
 import time
+from collections import Counter
 
 import pytest
 
@@ -8,6 +11,7 @@ from pinfold_runtime.core.decision import Evaluator, Situation, Target
 from pinfold_runtime.core.policy import encode_policy
 from pinfold_runtime.core.values import sha256
 from pinfold_runtime.host.journal.records import Record
+from tests.review import test_diff_model as model
 from tests.review.example import TOOLS, commit, grant, policy
 from tests.support.client import Client
 from tests.support.deployment import deploy, entry
@@ -131,6 +135,27 @@ def test_an_earlier_change_shows_only_when_there_is_no_other():
     base, old_call = policy(earlier), record(policy())
     assert outcomes(base, policy(earlier | {"grants.all": None}), old_call) == []
     assert outcomes(base, base, old_call) == [("allow", "approve", 1)]
+
+
+def test_generated_changes_replay_as_the_evaluator_decides():
+    """With an argument hidden, a call may be unknown, but never wrong."""
+    choose, before, seen = random.Random(2), model.BASE, Counter()
+    for _ in range(70):
+        after = model.edited(choose, before)
+        calls = list(itertools.product(model.CALLERS, "ab", model.CALLS[1:], [False, True]))
+        for caller, name, args, is_hidden in choose.sample(calls, 8):
+            was, now = (record(p, name, caller, args, time=model.NOW) for p in (before, after))
+            if is_hidden:
+                was.arguments, was.redacted = {"n": "[redacted]"}, ("/arguments/n",)
+            result = replay(before, after, [was], model.NOW)
+            if result.unknown:
+                assert is_hidden
+            else:
+                proposed = result.changed[0].proposed if result.changed else was.decision
+                assert proposed == now.decision, (was, before, after)
+            seen[is_hidden, bool(result.changed), bool(result.unknown)] += 1
+        before = after
+    assert seen[True, True, False] and seen[True, False, True] and seen[False, True, False]
 
 
 def test_real_traffic_through_the_gate_the_export_and_the_command(pinfold, tmp_path):

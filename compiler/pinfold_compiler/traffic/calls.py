@@ -69,8 +69,9 @@ class Names:
         """With today's memberships. Someone who came with a token keeps the recorded ones."""
         if name and (name in self._policy.agents or name in self._policy.audiences):
             return caller_named(self._policy, name)
-        issuer = self._policy.issuers.get((name or "").partition(":")[0])
-        if name is None or issuer is None:
+        if not name or ":" not in name:
+            return None
+        if (issuer := self._policy.issuers.get(name.partition(":")[0])) is None:
             return None
         mapped = set[str]().union(*issuer.audiences.values())
         return Caller(name, tuple(audience for audience in audiences if audience in mapped))

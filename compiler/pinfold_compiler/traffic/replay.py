@@ -86,10 +86,10 @@ def _importance(group: CallGroup) -> tuple[bool, str, str, str]:
 
 
 class _Side:
-    def __init__(self, policy: Policy, evaluator: Evaluator) -> None:
-        self.policy, self.evaluator = policy, evaluator
-        self.names = Names(policy)
-        self.digest = sha256(encode_policy(policy))
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.policy, self.evaluator = evaluator.policy, evaluator
+        self.names = Names(self.policy)
+        self.digest = sha256(encode_policy(self.policy))
 
     def permit(
         self, name: str | None, audiences: tuple[str, ...], workflow: str | None, target: Target
@@ -114,10 +114,7 @@ class _Router:
     def __init__(self, before: Policy | None, after: Policy, now: float) -> None:
         before = before or Policy(version=after.version, name=after.name)
         self._reader = ConditionReader(after)
-        self._old, self._new = (
-            _Side(before, Evaluator(before)),
-            _Side(after, self._reader.evaluator),
-        )
+        self._old, self._new = _Side(Evaluator(before)), _Side(self._reader.evaluator)
         self._now = now
         self._is_a_change = self._old.digest != self._new.digest
         self._reruns: dict[Hashable, Rerun] = {}
