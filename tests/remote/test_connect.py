@@ -52,9 +52,10 @@ def test_a_stdio_client_goes_on_through_a_restart_and_a_new_key(pinfold, fake, s
     asyncio.run(converse())
 
 
-def test_piped_requests_are_answered_in_full_or_told_why_not(pinfold, fake, serve):
+def test_piped_requests_are_answered_in_full_or_told_why_not(pinfold, fake, serve, scripted):
     deploy(pinfold, {"s": fake().entry}, agents={"bot": agent("the-key")})
     url = f"{serve().url}/mcp"
+    pinfold.env["HTTP_PROXY"] = scripted.origin
     pinfold("secret", "set", "mine", input="the-key")
     output = pinfold("connect", url, "--secret", "mine", input=PIPED).stdout
     assert [(m["id"], "result" in m) for m in map(json.loads, output.splitlines())] == [
@@ -65,5 +66,6 @@ def test_piped_requests_are_answered_in_full_or_told_why_not(pinfold, fake, serv
     assert (
         "does not accept the key" in json.loads(refused.stdout.splitlines()[0])["error"]["message"]
     )
+    assert scripted.seen == []
     assert "PINFOLD_AGENT_KEY" in pinfold("connect", url, exits=2).stderr
     assert "unencrypted" in pinfold("connect", "http://mcp.example.com/mcp", exits=2).stderr

@@ -45,6 +45,8 @@ def connect(
         raise UsageError(error.message, "write it like https://mcp.example.com/mcp") from None
     if not is_private_in_transit(url):
         raise UsageError(f"the key would travel to {origin} unencrypted", "use an https URL")
+    if origin.startswith("http:"):  # loopback: a proxy would see the key, on another machine
+        os.environ["no_proxy"] = "*"
     log_to_stderr()
     run_loop(Bridge(url, lambda: _read_key(url, secret, key_file), Host()).run())
 

@@ -5,7 +5,7 @@ import asyncio
 from yarl import URL
 
 from pinfold_runtime.core.values import Json
-from pinfold_runtime.upstream.link import FAILURES, Link, as_upstream_error, status_error
+from pinfold_runtime.upstream.link import Link, as_upstream_error, status_error
 from pinfold_runtime.upstream.transport import Endpoint, NotRun, Peer, UpstreamError
 from pinfold_runtime.wire.events import EventParser
 from pinfold_runtime.wire.messages import encode
@@ -45,7 +45,7 @@ class SseTransport:
         try:
             await self._read_stream(link)
             ended = UpstreamError("the server closed its event stream")
-        except FAILURES as error:
+        except Exception as error:  # whatever went wrong, no call may wait for ever
             ended = as_upstream_error(error)
         if self._inbox.done():
             self._peer.closed(ended)
@@ -82,6 +82,6 @@ class SseTransport:
             elif response.status >= 300 and request_id is not None:
                 link.deliver_refusal(body, request_id)
                 raise status_error(response.status, "http")
-        except FAILURES as error:
+        except Exception as error:  # whatever went wrong, no call may wait for ever
             if request_id is not None:
                 self._peer.failed(request_id, as_upstream_error(error))

@@ -22,6 +22,7 @@ _MAY_HAVE_CHANGED = encode(notification("notifications/tools/list_changed"))
 _MAX_FRUITLESS_RESUMES = 5
 _LONGEST_PAUSE_SECONDS = 60.0
 _COURTESY_SECONDS = 2.0  # for what is only polite: a cancellation, the end of a session
+_NOTICE_SECONDS = 30.0
 _LISTENER_HEAD_START_SECONDS = 0.25
 
 
@@ -85,7 +86,7 @@ class StreamableTransport:
                 await asyncio.wait([self._greeting])
             async with await self._post(link, message) as response:
                 await self._read_answer(link, response, message)
-        except FAILURES as error:
+        except Exception as error:  # whatever went wrong, the call must not wait for ever
             self._peer.failed(request_id, as_upstream_error(error))
             # Whatever comes back at that address is checked afresh, but open calls may finish.
             is_down = isinstance(error, (aiohttp.ClientConnectorError, NeedsSignIn))
@@ -196,7 +197,10 @@ class StreamableTransport:
     async def _tell(self, link: Link, message: Json) -> None:
         """Send what has no answer. If the server is gone, the next call finds out."""
         with contextlib.suppress(*FAILURES):
-            async with await self._post(link, message) as response:
+            async with (
+                asyncio.timeout(_NOTICE_SECONDS),
+                await self._post(link, message) as response,
+            ):
                 await link.refusal_body(response)
 
     def _cancel(self, link: Link, message: Json) -> None:
