@@ -92,7 +92,7 @@ def test_calls_arrive_live_and_are_approved_denied_and_cancelled(scene, web, bro
     assert "ops cancelled" in text_of(client.response(slow))
 
     page.get_by_role("link", name="Journal").click()
-    page.get_by_label("Decision").select_option("deny")
+    page.locator("[name=decision]").select_option("deny")
     page.get_by_role("button", name="Filter").click()
     expect(page.locator("#records tr")).to_have_count(1)
     client.call("unknown")

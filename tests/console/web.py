@@ -23,7 +23,11 @@ class Background:
                 stdout=log,
                 stderr=log,
             )
-        eventually(lambda: until in self.log or self.process.poll() is not None)
+        try:
+            eventually(lambda: until in self.log or self.process.poll() is not None)
+        except AssertionError:
+            self.process.kill()
+            raise
         assert self.process.poll() is None, self.log
 
     def __enter__(self):

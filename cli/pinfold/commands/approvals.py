@@ -1,6 +1,7 @@
 """`pinfold approvals`: the calls that wait for a person."""
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,16 +16,16 @@ if TYPE_CHECKING:
 app = new_command("Approve or deny the calls that wait for a person.")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `pinfold approvals list`.")]
+Console = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Another host's web console. It takes $PINFOLD_ADMIN_KEY."),
+]
 
 
 @app.command("list", epilog=example("pinfold approvals list --json"))
-def list_waiting(as_json: AsJson = False) -> None:
+def list_waiting(console: Console = None, as_json: AsJson = False) -> None:
     """Show each waiting call with its caller, its rule and its exact arguments."""
-    from pinfold_runtime.host.approvals.queue import Queue
-    from pinfold_runtime.host.home import Host
-
-    queue = Queue(Host())
-    waiting = queue.with_arguments(queue.waiting())
+    waiting = _waiting_at(console) if console else _waiting_here()
     if as_json:
         return print_json(waiting)
     for approval in waiting:
@@ -32,26 +33,28 @@ def list_waiting(as_json: AsJson = False) -> None:
     if not waiting:
         return say("No call is waiting.")
     id = waiting[0].id if len(waiting) == 1 else "ID"
-    return say(f"Next: pinfold approvals approve {id}, or: pinfold approvals deny {id}")
+    where = f" --console {console}" if console else ""
+    return say(f"Next: pinfold approvals approve {id}{where} (or deny)")
 
 
 @app.command(epilog=example("pinfold approvals approve 3fa9c1d07b52"))
-def approve(id: Id) -> None:
+def approve(id: Id, console: Console = None) -> None:
     """Send exactly this call, once, if the policy still permits it."""
     from pinfold_runtime.host.approvals.showing import describe_verdict
 
-    say(describe_verdict(_vote(id, True, "")), "green")
+    say(describe_verdict(_vote(console, id, True, "")), "green")
 
 
 @app.command(epilog=example('pinfold approvals deny 3fa9c1d07b52 --reason "use staging"'))
 def deny(
     id: Id,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="The agent reads it.")] = "",
+    console: Console = None,
 ) -> None:
     """Refuse this call. Nothing is sent."""
     from pinfold_runtime.host.approvals.showing import describe_verdict
 
-    say(describe_verdict(_vote(id, False, reason)))
+    say(describe_verdict(_vote(console, id, False, reason)))
 
 
 @app.command(epilog=example("pinfold approvals forget"))
@@ -67,15 +70,29 @@ def forget() -> None:
         say("No yes is remembered.")
 
 
-def _vote(id: str, approves: bool, note: str) -> "Approval":
-    from pinfold_runtime.host.activation import load_active
-    from pinfold_runtime.host.approvals.actors import local_actor
+def _waiting_here() -> list["Approval"]:
     from pinfold_runtime.host.approvals.queue import Queue
-    from pinfold_runtime.host.approvals.voting import vote
     from pinfold_runtime.host.home import Host
 
-    host = Host()
-    return vote(Queue(host), id, local_actor(load_active(host).policy), approves, note)
+    queue = Queue(Host())
+    return queue.with_arguments(queue.waiting())
+
+
+def _waiting_at(console: str) -> list["Approval"]:
+    from pinfold.seats import open_seat
+    from pinfold_runtime.console.servers import NotFound
+
+    seat, waiting = open_seat(console), []
+    for approval in seat.overview().waiting:
+        with suppress(NotFound):  # answered meanwhile
+            waiting.append(seat.approval(approval.id))
+    return waiting
+
+
+def _vote(console: str | None, id: str, approves: bool, note: str) -> "Approval":
+    from pinfold.seats import open_seat
+
+    return open_seat(console).vote(id, approves, note)
 
 
 def _show(approval: "Approval") -> None:

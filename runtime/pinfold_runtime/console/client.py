@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from pinfold_runtime.console.seat import Overview
-from pinfold_runtime.console.servers import ServerDetail, ServerSummary
+from pinfold_runtime.console.servers import NotFound, ServerDetail, ServerSummary
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.approvals.model import Approval
 from pinfold_runtime.host.approvals.running import RunningCall
@@ -47,7 +47,7 @@ class ConsoleClient:
                 f"{self.url} did not answer as a console does (HTTP {answer.status})",
                 "check the address, and that both sides run the same version of Pinfold",
             ) from None
-        raise PinfoldError(fault.error, fault.help)
+        raise (NotFound if answer.status == 404 else PinfoldError)(fault.error, fault.help)
 
 
 class RemoteSeat:

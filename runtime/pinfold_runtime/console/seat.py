@@ -9,6 +9,7 @@ from pinfold_runtime.console import servers
 from pinfold_runtime.console.desk import Desk
 from pinfold_runtime.console.servers import NotFound, ServerDetail, ServerSummary
 from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.values import visible
 from pinfold_runtime.host.approvals import running, voting
 from pinfold_runtime.host.approvals.actors import Actor
 from pinfold_runtime.host.approvals.model import Approval
@@ -76,7 +77,7 @@ class LocalSeat:
     def hold(self, name: str, reason: str = "") -> None:
         self.actor.require("operator")
         servers.server_named(self.desk.policy, name)
-        self.desk.quarantines.hold(name, reason.strip()[:500], self.actor.name)
+        self.desk.quarantines.hold(name, visible(reason.strip()[:500]), self.actor.name)
 
     def release(self, name: str) -> None:
         self.actor.require("owner")

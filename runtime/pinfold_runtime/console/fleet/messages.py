@@ -13,7 +13,7 @@ QUIET_SECONDS = 30  # the longest pause between two reports
 
 Name = Annotated[str, Meta(max_length=256)]
 Text = Annotated[str, Meta(max_length=2000)]
-Number = Annotated[int, Meta(ge=0, lt=2**63)]
+Number = Annotated[int, Meta(ge=0, lt=2**62)]
 
 
 class JournalHead(Struct, frozen=True):

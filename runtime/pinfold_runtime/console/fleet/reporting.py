@@ -21,8 +21,14 @@ from pinfold_runtime.console.fleet.messages import (
 )
 from pinfold_runtime.console.fleet.standing import standings
 from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.host.approvals.actors import host_account
 from pinfold_runtime.host.approvals.model import Approval
-from pinfold_runtime.host.approvals.voting import central_console, count_votes, set_central_console
+from pinfold_runtime.host.approvals.voting import (
+    central_console,
+    count_votes,
+    set_central_console,
+    vote,
+)
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.identity import host_id
@@ -34,6 +40,7 @@ KEY_VARIABLE = "PINFOLD_REPORT_KEY"
 
 _TURN_SECONDS = 0.5
 _LONGEST_BACK_OFF = 10
+_TOO_LARGE = "its arguments are too large to send to the console"
 _TOKEN = "report token"
 
 
@@ -110,7 +117,7 @@ class Reporter:
                 whole = self._desk.queue.with_arguments([call])
                 size = len(msgspec.json.encode(whole))
                 if size > MAX_REPORT_BYTES // 2:
-                    self._desk.queue.close(call.id)
+                    vote(self._desk.queue, call.id, host_account(), False, _TOO_LARGE)
                 elif size <= room:
                     chosen, room = chosen + whole, room - size
         return chosen

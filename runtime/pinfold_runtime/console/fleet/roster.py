@@ -17,6 +17,7 @@ from pinfold_runtime.report.quarantine import Export
 
 FORGET_SECONDS = 30 * 86_400
 
+_FLAGGED_SECONDS = 7 * 86_400
 _SILENT_SECONDS = 4 * QUIET_SECONDS
 _FORMATS = [
     [
@@ -41,7 +42,7 @@ class Member(Struct, frozen=True):
 
     def health(self, serial: int | None) -> Health:
         """`serial` is that of the console's own bundle."""
-        if self.rewritten:
+        if self.rewritten and time.time() - self.rewritten < _FLAGGED_SECONDS:
             return "rewritten"
         if self.seen and time.time() - self.seen > _SILENT_SECONDS:
             return "silent"

@@ -34,8 +34,9 @@ async def collect_answer(call: Call, terms: Terms) -> Result | None:
     """The undelivered answer to this very call, if it was approved and sent a moment ago."""
     queue = Queue(call.enforcer.host)
     with progress_notices(call.request, "Waiting for this call's earlier run.", at_once=False):
-        while found := queue.undelivered(terms.fingerprint):
-            id, state = found
+        # Usually there is none, and a fingerprint would take the key from the keyring.
+        while (undelivered := queue.undelivered()) and terms.fingerprint in undelivered:
+            id, state = undelivered[terms.fingerprint]
             if state == "detached":
                 await asyncio.sleep(POLL_SECONDS)
                 continue

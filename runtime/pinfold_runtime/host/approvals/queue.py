@@ -123,14 +123,14 @@ class Queue:
             (state, outcome, sealed, time.time() + KEEP_ANSWER_SECONDS, id),
         )
 
-    def undelivered(self, fingerprint: str) -> tuple[str, State] | None:
-        """The approval of this very call whose answer has reached nobody."""
+    def undelivered(self) -> dict[str, tuple[str, State]]:
+        """By fingerprint, the id and state of each call whose answer has reached nobody."""
         rows = self.store.execute(
-            """SELECT id, state FROM approvals WHERE fingerprint = ?
-            AND state IN ('detached', 'kept') AND alive_until > ? ORDER BY sent LIMIT 1""",
-            (fingerprint, time.time()),
+            """SELECT fingerprint, id, state FROM approvals
+            WHERE state IN ('detached', 'kept') AND alive_until > ? ORDER BY sent DESC""",
+            (time.time(),),
         )
-        return (rows[0][0], rows[0][1]) if rows else None
+        return {fingerprint: (id, state) for fingerprint, id, state in rows}
 
     def take_answer(self, id: str) -> Json | None:
         """One taker gets it."""

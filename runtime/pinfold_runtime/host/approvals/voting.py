@@ -1,6 +1,7 @@
 """Approving and denying."""
 
 from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.values import visible
 from pinfold_runtime.host.approvals.actors import KEY_VARIABLE, Actor, NotPermitted
 from pinfold_runtime.host.approvals.model import Approval, Vote, unmet
 from pinfold_runtime.host.approvals.queue import Queue
@@ -31,7 +32,7 @@ def vote(queue: Queue, id: str, actor: Actor, approves: bool, note: str = "") ->
         approval = _waiting(queue, id)
         if approves and (obstacle := why_not(approval, actor, central)):
             raise obstacle
-        cast = Vote(actor.name, actor.is_admin, approves, note.strip()[:_LONGEST_NOTE])
+        cast = Vote(actor.name, actor.is_admin, approves, visible(note.strip()[:_LONGEST_NOTE]))
         return count_votes(queue, approval, (*approval.votes, cast))
 
 
