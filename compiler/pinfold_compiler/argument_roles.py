@@ -1,6 +1,7 @@
 """Guesses at what an argument is for, from its name and description. Only warnings use them."""
 
 import re
+from functools import lru_cache
 
 from pinfold_compiler.conditions.shapes import Shape
 
@@ -21,6 +22,7 @@ def _words(name: str) -> list[str]:
     return [*words[:-2], "filename"] if words[-2:] == ["file", "name"] else words
 
 
+@lru_cache(maxsize=4096)
 def is_path_name(name: str) -> bool:
     last = _words(name)[-1]
     fits = _SURELY_PATH.fullmatch(last) or _MAYBE_PATH.fullmatch(last)
