@@ -60,8 +60,8 @@ def compile_files(files: Mapping[str, bytes], shown_as: str) -> Compilation:
             offers[name] = offer
     add_files_server(source, offers)
     check_references(source, offers)
-    for section, name, entry in source.rules():
-        check_selectors(source, (section, name), entry, offers)
+    for route, entry in source.naming_rules():
+        check_selectors(source, route, entry, offers)
     check_texts(source)
     check_scopes(source)
     ignores = read_ignores(source)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import yaml
+from msgspec.structs import replace
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from pinfold_compiler.findings import Finding, Place
@@ -29,6 +30,7 @@ _SPECIAL = re.compile(
 )
 _HIDDEN_BREAK = re.compile("[\x85\u2028\u2029]|\r(?!\n)")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_TAGGED = re.compile(r"\s*(?:-|\w+:|.*[{,] *when:)?\s*!")
 _QUOTE_IT = "put the whole value in single quotes"
 
 
@@ -217,7 +219,8 @@ class Document:
             mark = error.context_mark
         index = min(mark.index, len(self.text.rstrip()))
         place = self.span(index, index + 1)
-        if "tag" in context or self.text.startswith("!", index):
+        if tag := _TAGGED.match(place.text):
+            place = replace(place, column=tag.end(), end_column=tag.end() + 1)
             return Finding("yaml-tag", place, 'YAML takes a leading "!" for a tag', _QUOTE_IT)
         if "alias" in context:
             return Finding("yaml-alias", place, 'YAML takes a leading "*" for an alias', _QUOTE_IT)

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.report.words import counted, some_of
@@ -81,6 +82,10 @@ class Place(Struct, frozen=True, order=True):
     end_column: int = 1
     text: str = ""  # the whole line
 
+    @property
+    def is_withheld(self) -> bool:
+        return not self.text and self.column > 1
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
 
@@ -113,10 +118,14 @@ def errors_among(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(set(findings), key=lambda finding: (finding.place, finding.id, finding.message))
+    """Also keeps a line that one finding withholds, as it may hold a secret, out of all."""
+    ordered = sorted(set(findings), key=lambda found: (found.place, found.id, found.message))
+    withheld = {(f.place.file, f.place.line) for f in ordered if f.place.is_withheld}
 
+    def shown(place: Place) -> Place:
+        return replace(place, text="") if (place.file, place.line) in withheld else place
 
-count = counted
+    return [replace(f, place=shown(f.place), also=f.also and shown(f.also)) for f in ordered]
 
 
 def some(names: Iterable[str], most: int = 8) -> str:

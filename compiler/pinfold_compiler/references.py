@@ -38,11 +38,11 @@ def check_references(source: Source, offers: Mapping[str, Offer]) -> None:
             if not (kind == "server" and name.lower() in offers):
                 _expect_defined(source, kind, (*route, index), name)
 
-    for section, name, rule in source.rules():
-        expect("caller", (section, name, "to"), rule.to)
-        expect("server", (section, name, "server"), rule.server)
-        expect("admin", (section, name, "approvers"), rule.approvers)
-        _check_approvers(source, (section, name, "approvers"), rule.approvers)
+    for route, rule in source.naming_rules():
+        expect("caller", (*route, "to"), rule.to)
+        expect("server", (*route, "server"), rule.server)
+        expect("admin", (*route, "approvers"), rule.approvers)
+        _check_approvers(source, (*route, "approvers"), rule.approvers)
     for name, agent in source.agents.items():
         expect("audience", ("agents", name, "audiences"), agent.audiences)
     for name, issuer in source.issuers.items():

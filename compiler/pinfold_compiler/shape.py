@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 import msgspec
@@ -40,20 +40,30 @@ _MISPLACED = {
 }
 
 
-def check_shape(document: Document) -> tuple[PolicyFile, list[Finding], set[Route]]:
-    """The well-formed entries, the findings, and the routes of the entries that were left out."""
+class Checked(NamedTuple):
+    content: PolicyFile  # the well-formed entries
+    findings: list[Finding]
+    broken: dict[Route, Any]  # each entry that was left out, without its faulty keys
+
+
+def check_shape(document: Document) -> Checked:
     data = _written_out(document.data, strict_schema(), (), document)
     faults = [] if _validator().is_valid(data) else list(_faults(data, document))
     misread = {route for route, _ in document.faults}
     faults = [*document.faults, *(fault for fault in faults if fault[0] not in misread)]
-    findings, broken = [finding for _, finding in faults], {route[:2] for route, _ in faults}
-    for route in sorted(broken, key=len, reverse=True):
-        holder = data.get(route[0]) if len(route) == 2 and isinstance(data, dict) else data
-        if not route or not isinstance(data, dict):
-            data = {}
-        elif isinstance(holder, dict):
-            holder.pop(route[-1], None)
-    return msgspec.convert(data, PolicyFile), findings, broken
+    for route, _ in faults:
+        if route[2:]:
+            _take(data, route[:3])
+    entries = sorted({route[:2] for route, _ in faults}, key=len, reverse=True)
+    broken = {route: _take(data, route) for route in entries}
+    content = msgspec.convert({} if () in broken else data, PolicyFile)
+    return Checked(content, [finding for _, finding in faults], broken)
+
+
+def _take(data: Any, route: Route) -> Any:
+    for step in route[:-1]:
+        data = data.get(step) if isinstance(data, dict) else None
+    return data.pop(route[-1], None) if route and isinstance(data, dict) else None
 
 
 def _written_out(value: Any, schema: Json, route: Route, document: Document) -> Any:

@@ -4,6 +4,8 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from pinfold_compiler import model
 from pinfold_compiler.document import Document, Route
 from pinfold_compiler.findings import Finding, Place
@@ -12,6 +14,7 @@ from pinfold_compiler.shape import check_shape
 
 SETTINGS = ("version", "name")
 SECTIONS = tuple(name for name in model.PolicyFile.__struct_fields__ if name not in SETTINGS)
+_NAMING_KEYS = ("to", "server", "tools", "prompts", "approvers")
 ROOT_FILES = ("pinfold.yaml", "pinfold.yml")
 
 
@@ -39,6 +42,8 @@ class Source:
         self.workflows: dict[str, model.WorkflowEntry] = {}
         # Malformed entries are here too, so that one mistake is reported once.
         self._origins: dict[Route, tuple[Document, Route]] = {}
+        self.damaged_rules: dict[Route, model.RuleEntry] = {}  # to check the names in them
+        self.misread_conditions: set[Route] = set()  # the rules whose `when` has an error
         self.is_whole = True  # False when a file or section could not be read at all
         for name in sorted(filter(is_yaml_file, files)):
             self.documents[name] = Document(name, self.shown(name), files[name])
@@ -80,6 +85,11 @@ class Source:
         yield from (("grants", name, entry) for name, entry in self.grants.items())
         yield from (("guardrails", name, entry) for name, entry in self.guardrails.items())
 
+    def naming_rules(self) -> Iterator[tuple[Route, model.RuleEntry]]:
+        """Every rule, and what is sound of the malformed ones, so that one run finds all."""
+        yield from (((section, name), entry) for section, name, entry in self.rules())
+        yield from self.damaged_rules.items()
+
     def _merge(self, document: Document) -> None:
         content, findings, broken = check_shape(document)
         self.findings += findings
@@ -96,6 +106,11 @@ class Source:
                     key = name.lower() if section == "servers" else name
                     if self._define((section, key), document, (section, name)) and name in entries:
                         merged[key] = entries[name]
+        for route, rest in broken.items():
+            is_rule = route[:1] in (("grants",), ("guardrails",)) and route[1:]
+            if is_rule and isinstance(rest, dict) and self._origins[route][0] is document:
+                kept = {key: rest[key] for key in _NAMING_KEYS if key in rest}
+                self.damaged_rules[route] = msgspec.convert(kept, model.RuleEntry)
 
     def _define(self, route: Route, document: Document, written: Route) -> bool:
         # `to` and `--as` take either an audience or an agent, so the two share their names.

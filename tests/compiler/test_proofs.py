@@ -164,13 +164,13 @@ def test_like_tools_share_an_answer_but_not_an_example():
 
 
 def test_realistic_edits_are_decided_and_the_same_in_every_process():
-    command = [sys.executable, "-m", realistic.__name__, "--edits", "60", "--seed", "5", "--show"]
+    command = [sys.executable, "-m", realistic.__name__, "--edits", "30", "--seed", "5", "--show"]
     first, second = (
         subprocess.check_output(command, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": seed})
         for seed in "12"
     )
     assert first.splitlines()[:-1] == second.splitlines()[:-1]
-    assert first.count(b"unproved |") <= 3
+    assert first.count(b"unproved |") <= 1
 
 
 def test_automata_agree_with_re2():

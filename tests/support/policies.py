@@ -4,9 +4,10 @@ import json
 import textwrap
 
 from benchmarks.workload import write_files as write_files
-from pinfold_compiler.compile import compile_files, servers_in
-from pinfold_compiler.findings import PolicyError
+from pinfold_compiler.compile import compile_files
 from pinfold_compiler.pin_file import pin_name, render_pin
+from pinfold_compiler.servers import server_setup
+from pinfold_compiler.source import Source
 from pinfold_runtime.core.pin import PIN_VERSION, Listing, Pin
 
 
@@ -33,14 +34,11 @@ def policy_files(documents, listings):
         name: (textwrap.dedent(text) if isinstance(text, str) else json.dumps(text)).encode()
         for name, text in documents.items()
     }
-    try:
-        servers = servers_in(files, "policies")
-    except PolicyError:
-        servers = {}
+    servers = Source(files, "policies", only="servers").servers
     for name, offered in listings.items():
         pin = Pin(
             version=PIN_VERSION,
-            launch=servers[name].launch.digest() if name in servers else "",
+            launch=server_setup(servers[name]).launch.digest() if name in servers else "",
             protocol="2025-11-25",
             capabilities={"tools": {}},
             listing=offered if isinstance(offered, Listing) else listing(offered),

@@ -38,6 +38,8 @@ def check_conditions(source: Source, policy: Policy, subjects: Subjects) -> None
         problems += _problems_on(tree, list(subjects.of(rule)), section)
         document, written = source.locate(route)
         for problem in problems:
+            if problem.id in ERRORS:
+                source.misread_conditions.add((section, name))
             place = document.place_within(written, *tree.span(problem.expr))
             source.findings.append(Finding(problem.id, place, problem.message, problem.help))
 

@@ -184,7 +184,9 @@ class Typing:
 
     def _guarded(self, expr: Expr) -> str:
         test = f"has({'.'.join(expr.path or ('…', expr.value))})"
-        return f"!{test} || …" if self._role == "guardrails" else f"{test} && … (or !{test} || …)"
+        return (
+            f"'!{test} || …'" if self._role == "guardrails" else f"{test} && …, or '!{test} || …'"
+        )
 
     def _call(self, expr: Expr, operands: list[Type]) -> Type:
         if expr.value in ("_==_", "_!=_"):

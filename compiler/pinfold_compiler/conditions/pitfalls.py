@@ -126,7 +126,7 @@ def slipping_defaults(tree: Tree, arguments: Shape, tool: Json, role: str) -> It
         if lenient is False and strict is not False:
             test, shown = f"has({'.'.join(path)})", encode_sorted(default).decode()[:60]
             message = f'without "{path[-1]}" {{tool}} uses {shown}, which slips past this rule'
-            help = f"write !{test} || …" if role == "guardrails" else f"write {test} && …"
+            help = f"write '!{test} || …'" if role == "guardrails" else f"write {test} && …"
             yield Problem("default-slips-past", expr, message, help)
 
 

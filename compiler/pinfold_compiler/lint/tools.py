@@ -31,6 +31,8 @@ class ToolWarnings:
         for section, name, entry in self._compilation.source.rules():
             route, rule = (section, name), getattr(self._compilation.draft, section)[name]
             tools = list(self._compilation.subjects.tools_of(rule))
+            if route in self._compilation.source.misread_conditions:
+                continue
             yield from self._unchecked_paths(route, rule, tools)
             if section == "grants":
                 yield from self._destructive_globs(route, entry, rule, tools)
