@@ -7,6 +7,7 @@ from msgspec import Struct
 from pinfold_runtime.core.values import Json
 
 PIN_VERSION = 1
+MAX_DEFINITION_DEPTH = 100
 
 
 class Listing(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -47,3 +48,8 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, k
         if self.previous and (now is None or now < self.previous.until):
             return [self.listing, self.previous.listing]
         return [self.listing]
+
+
+def is_deeper(value: Json | list[Any], levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    return not levels or any(is_deeper(i, levels - 1) for i in items if isinstance(i, (dict, list)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pinfold_runtime.core.pin import Listing, Snapshot
+from pinfold_runtime.core.pin import MAX_DEFINITION_DEPTH, Listing, Snapshot, is_deeper
 from pinfold_runtime.core.values import Json, encode_sorted
 from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.host.placeholders import fill_text, secret_names
@@ -17,7 +17,6 @@ from pinfold_runtime.wire.protocol import METHOD_NOT_FOUND
 
 MAX_PAGES = 10_000
 MAX_LISTING_BYTES = 32 << 20
-MAX_DEFINITION_DEPTH = 100
 START_SECONDS = 120.0  # `npx` and `uvx` may have to download the server first
 
 _BROKEN = "the server is broken: report it to its authors, or use another version"
@@ -96,16 +95,9 @@ async def _definitions(connection: Connection, kind: str) -> dict[str, Json]:
         name = item.get("name")
         if not isinstance(name, str) or not name:
             raise UpstreamError(f"one of the server's {kind} has no name", _BROKEN)
-        if _is_deeper(item, MAX_DEFINITION_DEPTH):
+        if is_deeper(item, MAX_DEFINITION_DEPTH):
             raise UpstreamError(f'"{name[:100]}" is nested over {MAX_DEFINITION_DEPTH} levels deep')
         if name in by_name and encode_sorted(by_name[name]) != encode_sorted(item):
             raise UpstreamError(f'the server defines "{name[:100]}" in two ways', _BROKEN)
         by_name[name] = item
     return by_name
-
-
-def _is_deeper(value: Json | list[Any], levels: int) -> bool:
-    items = value.values() if isinstance(value, dict) else value
-    return not levels or any(
-        _is_deeper(i, levels - 1) for i in items if isinstance(i, (dict, list))
-    )
