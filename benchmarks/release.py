@@ -1,11 +1,12 @@
 """The release and deployment commands on three sizes of policy, with cosign beside `verify`.
 
-python -m benchmarks.release [--rounds N]
+python -m benchmarks.release [--rounds N] [--cpu]
 """
 
 import argparse
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -24,30 +25,37 @@ from tests.support.tools import conda_prefix
 # Each prints the seconds that its last lines took, in a new process.
 PRELUDE = """
 import hashlib, sqlite3, sys, time
+clock = time.process_time if sys.argv.pop() == "cpu" else time.perf_counter
 import pinfold_runtime.core.policy
 from pinfold_runtime.host.home import Host
 host = Host()
 host.state
 """
 FIRST_LOAD = """
-start = time.perf_counter()
+start = clock()
 from pinfold_runtime.host.activation import load_active
 load_active(host)
-print(time.perf_counter() - start)
+print(clock() - start)
 """
 IDLE_POLL = """
 from pinfold_runtime.host.channels.address import open_channel
 from pinfold_runtime.host.sync import Follower
 follower = Follower(host, open_channel(host, sys.argv[1]), 30)
 follower.poll()
-start = time.perf_counter()
+start = clock()
 follower.poll()
-print(time.perf_counter() - start)
+print(clock() - start)
 """
 
 
+def cpu_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 class Bench:
-    def __init__(self, folder):
+    def __init__(self, folder, cpu):
+        self.cpu = cpu
         self.folder = folder
         self.env = {**os.environ, "HOME": str(folder), "PINFOLD_HOME": str(folder / "host")}
         self.samples = {}
@@ -59,17 +67,19 @@ class Bench:
         return done.stdout
 
     def command(self, label, *command, **env):
-        start = time.perf_counter()
+        clock = cpu_of_children if self.cpu else time.perf_counter
+        start = clock()
         self.run(*command, **env)
-        self.samples.setdefault(label, []).append(time.perf_counter() - start)
+        self.samples.setdefault(label, []).append(clock() - start)
 
     def script(self, label, script, *arguments):
-        seconds = float(self.run(sys.executable, "-c", PRELUDE + script, *arguments))
+        clock = "cpu" if self.cpu else "wall"
+        seconds = float(self.run(sys.executable, "-c", PRELUDE + script, *arguments, clock))
         self.samples.setdefault(label, []).append(seconds)
 
 
-def measure(size, folder, rounds, addresses):
-    bench, file = Bench(folder), "bundle.pinfold"
+def measure(size, folder, options, addresses):
+    bench, file = Bench(folder, options.cpu), "bundle.pinfold"
     write_policy(folder / "policies", size)
     bench.run(PINFOLD, "keygen", "key")
     name = json.loads(bench.run(PINFOLD, "build", "-o", file, "--json"))["policy"]
@@ -79,7 +89,7 @@ def measure(size, folder, rounds, addresses):
     cosign = [conda_prefix("cosign=3") / "bin" / "cosign", "verify-blob-attestation"]
     cosign += ["--trusted-root", "root.json", "--insecure-ignore-tlog", "--key", "key.pub"]
     cosign += ["--type", PREDICATE_TYPE, "--bundle", "signature-1.sigstore.json", "policy.json"]
-    for _ in range(rounds):
+    for _ in range(options.rounds):
         bench.command("pinfold --version", PINFOLD, "--version")
         bench.command("build", PINFOLD, "build", "-o", file)
         bench.command("apply", PINFOLD, "apply", PINFOLD_HOME=str(folder / "laptop"))
@@ -104,7 +114,8 @@ def measure(size, folder, rounds, addresses):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds, columns = parser.parse_args().rounds, {}
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
+    options, columns = parser.parse_args(), {}
     for size in SIZES:
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -112,7 +123,7 @@ def main():
             running_registry(Path(folder)) as registry,
         ):
             addresses = {"web": web.url, "registry": f"oci://{registry}/policy"}
-            columns[size] = measure(size, Path(folder), rounds, addresses)
+            columns[size] = measure(size, Path(folder), options, addresses)
     print(f"{'median ms':28}" + "".join(f"{size:>9}" for size in columns) + "  large/usual")
     for label, usual in columns["usual"].items():
         cells = "".join(f"{column[label]:9.1f}" for column in columns.values())
