@@ -10,7 +10,6 @@ from pinfold.output import say, warn
 from pinfold_compiler.clients.adoption import read_entries
 from pinfold_compiler.clients.enrolment import Enrolment, Wired, wire_clients
 from pinfold_compiler.clients.known import CLIENTS, existing_files
-from pinfold_compiler.clients.reading import is_switched_off
 from pinfold_compiler.clients.wiring import pinfold_arguments
 from pinfold_compiler.health import granted_servers
 from pinfold_runtime.core.bundle import unpack
@@ -54,7 +53,7 @@ def enrol(host: Host, enrolment: Enrolment, with_service: bool) -> Report:
     bypasses = [
         f'"{entry.name}" in {shown(entry.path)}'
         for entry in read_entries(existing_files(Path.home()))[0]
-        if not pinfold_arguments(entry.raw) and not is_switched_off(entry.raw)
+        if not pinfold_arguments(entry.raw) and not entry.is_off
     ]
     own = replace(active.policy, servers={name: active.policy.servers[name] for name in servers})
     stated = (active.policy.name, active.serial, enrolment.caller, servers)

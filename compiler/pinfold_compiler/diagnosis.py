@@ -10,7 +10,6 @@ from msgspec import Struct
 from pinfold_compiler.clients.adoption import read_entries
 from pinfold_compiler.clients.files import ClientEntry
 from pinfold_compiler.clients.known import existing_files
-from pinfold_compiler.clients.reading import is_switched_off
 from pinfold_compiler.clients.wiring import option_in, pinfold_arguments
 from pinfold_compiler.compile import compile_folder
 from pinfold_compiler.findings import suggest
@@ -57,7 +56,7 @@ def examine(host: Host, wanted: Examination) -> list[Check]:
     checks += [Check("client", "file", "problem", e.message, e.help) for e in unreadable]
     for entry in entries:
         names = {entry.name.lower(), option_in(pinfold_arguments(entry.raw) or [], "--server")}
-        if not is_switched_off(entry.raw) and (not wanted.servers or names & {*wanted.servers}):
+        if not entry.is_off and (not wanted.servers or names & {*wanted.servers}):
             checks.append(_entry_check(entry, active, status))
     return checks
 

@@ -83,6 +83,13 @@ def test_a_tracked_file_needs_consent_and_a_broken_one_stops_no_other(pinfold, h
     assert (folder / "pins" / "notes.json").exists()
 
 
+def test_a_projects_server_that_the_person_declined_is_not_started(pinfold, fake):
+    pinfold.write(".mcp.json", {"mcpServers": {"notes": fake().entry}})
+    pinfold.write(".claude/settings.local.json", {"disabledMcpjsonServers": ["notes"]})
+    assert "switched off" in pinfold("adopt", "--apply").stdout
+    assert not fake().lines()
+
+
 def test_adopt_and_wrap_never_replace_another_policy(pinfold, home, fake, tmp_path):
     deploy(pinfold, {"one": fake().entry})
     home(".cursor/mcp.json", {"mcpServers": {"two": fake("two").entry}})

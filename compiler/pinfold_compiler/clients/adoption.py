@@ -9,7 +9,7 @@ from typing import Literal
 
 from pinfold_compiler.clients.files import ClientEntry, ConfigText, entries_of
 from pinfold_compiler.clients.known import Location
-from pinfold_compiler.clients.reading import candidate_of, is_switched_off
+from pinfold_compiler.clients.reading import candidate_of
 from pinfold_compiler.clients.rewiring import rewire
 from pinfold_compiler.clients.wiring import option_in, pinfold_arguments, wired_entry
 from pinfold_compiler.edit.granting import PERSONAL
@@ -62,7 +62,7 @@ def make_plan(locations: Iterable[Location], policy: Policy, host: Host) -> Plan
     for entry in entries:
         if arguments := pinfold_arguments(entry.raw):
             item = Item(entry, "behind Pinfold", option_in(arguments, "--server"))
-        elif is_switched_off(entry.raw):
+        elif entry.is_off:
             item = Item(entry, "skipped", why="the client has it switched off")
         elif entry.project and not entry.project.is_dir():
             item = Item(entry, "skipped", why="its project's folder is gone")

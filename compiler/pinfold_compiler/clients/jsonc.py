@@ -3,14 +3,16 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pinfold_compiler.edit.splice import Splice, spliced
 from pinfold_runtime.core.values import Json
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z))")
-_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[}}\]])")
+# Each passes over all else in one match, since a client's file can be many megabytes.
+_COMMENT = re.compile(rf"(?:{_STRING}|[^\"/]++)++|(//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z))")
+_TRAILING_COMMA = re.compile(rf"(?:{_STRING}|[^\",]++|,(?!\s*+[}}\]]))++|(,)")
 _TO_NEXT = re.compile(r"[\s,:]*")
 _decode = json.JSONDecoder().raw_decode
 
@@ -31,9 +33,11 @@ def parse(text: str) -> Any:
 def with_members(text: str, route: Sequence[str], removed: Collection[str], added: Json) -> str:
     """The object at the route loses and gains members. It is created if it is absent."""
     if not _plain(text).strip():
-        text += "{}\n"
+        text += "\n" * (bool(text) and not text.endswith("\n")) + "{}\n"
     plain = _plain(text)
-    start = plain.index("{")
+    start = plain.find("{")
+    if start < 0:
+        raise ValueError("a comment is never closed")
     for depth, step in enumerate(route):
         found = [member for member in _members(plain, start) if member.key == step]
         if not found or plain[found[-1].value] != "{":
@@ -43,6 +47,15 @@ def with_members(text: str, route: Sequence[str], removed: Collection[str], adde
             break
         start = found[-1].value
     return spliced(text, _splices(text, plain, start, {*removed, *added}, added))
+
+
+def span_of(text: str, route: Sequence[str]) -> tuple[int, int]:
+    """Where the object at the route stands. It must exist."""
+    plain = _plain(text)
+    span = plain.index("{"), len(plain)
+    for step in route:
+        span = [(m.value, m.end) for m in _members(plain, span[0]) if m.key == step][-1]
+    return span
 
 
 def _splices(text: str, plain: str, start: int, removed: set[str], added: Json) -> Iterator[Splice]:
@@ -115,6 +128,7 @@ def _past(plain: str, index: int) -> int:
     return found.end() if (found := _TO_NEXT.match(plain, index)) else index
 
 
+@lru_cache(maxsize=3)
 def _plain(text: str) -> str:
     """Strict JSON in which everything stands where it stood."""
     return _without(_TRAILING_COMMA, _without(_COMMENT, text))

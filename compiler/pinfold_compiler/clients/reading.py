@@ -64,10 +64,6 @@ class _Connection(Struct):
 CONNECTION_KEYS = _Connection.__struct_encode_fields__
 
 
-def is_switched_off(raw: Json) -> bool:
-    return raw.get("disabled") is True or raw.get("enabled") is False
-
-
 def candidate_of(entry: ClientEntry) -> tuple[Candidate, dict[str, str]]:
     """Also the variables that the client must hand to Pinfold, in the client's own spelling."""
     connection = _typed(unwrapped(entry.raw))

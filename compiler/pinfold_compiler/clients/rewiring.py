@@ -14,6 +14,7 @@ from pinfold_compiler.clients.files import ConfigText, Route
 from pinfold_compiler.clients.reading import CONNECTION_KEYS
 from pinfold_compiler.clients.wiring import pinfold_arguments
 from pinfold_compiler.edit.policy_edit import write_together
+from pinfold_compiler.edit.splice import spliced
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.host.atomic import write_atomically
@@ -92,15 +93,15 @@ def _undo(record: _Record) -> Undone:
         now = _connection(current, route)
         if now == _connection(wired, route):
             result = _connected(result, route, _connection(original, route))
-            restored.append(route[-1])
+            restored.append(route)
         elif now and pinfold_arguments(now):
             kept.append(route[-1])
     with suppress(PinfoldError):
         # The same data with the original's layout and comments, where the lines allow it.
-        exact = current.with_text(_reverted_lines(original.text, wired.text, current.text))
+        exact = _with_original_text(original, wired, current, restored)
         result = exact if exact.data == result.data else result
     write_together({path: (current.content, result.content)})
-    return Undone(record.path, restored, kept)
+    return Undone(record.path, [route[-1] for route in restored], kept)
 
 
 def _connection(config: ConfigText, route: Route) -> Json | None:
@@ -115,6 +116,19 @@ def _connected(config: ConfigText, route: Route, connection: Json | None) -> Con
     if connection is None:
         return config.changed(route[:-1], [route[-1]], {})
     return config.changed(route, CONNECTION_KEYS, connection)
+
+
+def _with_original_text(
+    original: ConfigText, wired: ConfigText, current: ConfigText, routes: list[Route]
+) -> ConfigText:
+    """Entry by entry, since comparing the lines of a large file takes quadratic time."""
+    versions, splices = (original, wired, current), set()
+    for route in routes:
+        if all(version.at(route) for version in versions):
+            spans = [version.span(route) for version in versions]
+            texts = (v.text[start:end] for v, (start, end) in zip(versions, spans, strict=True))
+            splices.add((*spans[-1], _reverted_lines(*texts)))
+    return current.with_text(spliced(current.text, splices))
 
 
 def _reverted_lines(original: str, wired: str, current: str) -> str:

@@ -247,7 +247,7 @@ class _Splicer:
         """Just past the colon or dash that introduces the value."""
         node = self._nodes[route]
         if node.key:
-            return self._text.index(":", node.key.end_mark.index) + 1
+            return self._text.find(":", node.key.end_mark.index) + 1
         return self._text.rindex("-", 0, node.first.start_mark.index) + 1
 
     def _gap_before(self, item: _Item) -> str:
@@ -271,7 +271,7 @@ class _Splicer:
         return self._text.rfind("\n", 0, index) + 1
 
     def _line_end(self, index: int) -> int:
-        return self._text.index("\n", index) + 1
+        return self._text.find("\n", index) + 1 or len(self._text)
 
 
 def _match_keys(old: Any, new: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:

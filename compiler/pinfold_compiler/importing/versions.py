@@ -53,9 +53,10 @@ def fixed_args(launch: Launch) -> list[str]:
 
 def is_fixed_form_of(fixed: Launch, given: Launch) -> bool:
     """Whether fixing the arguments of `given` could have led to those of `fixed`."""
-    ours, theirs = list(given.args), undated(fixed.args)
-    if ours == list(fixed.args) or len(ours) != len(theirs):
-        return ours == list(fixed.args)
+    ours = list(given.args)
+    theirs = [word for word in fixed.args if word in ours or not _OUR_DATE.fullmatch(word)]
+    if len(ours) != len(theirs):
+        return False
     for package in launched_packages(given.command or "", ours):
         found = package.registry in _SPECS and _SPECS[package.registry].fullmatch(package.spec)
         if found and not package.is_fixed:
