@@ -232,8 +232,8 @@ class Document:
             return "the file holds an unresolved merge conflict"
         if "\t" in line:
             return "indent with spaces, not tabs"
-        if "\xa0" in line:
-            return "replace the no-break spaces on this line with plain ones"
+        if re.search(r":\xa0|^ *\xa0", self.text, re.MULTILINE):
+            return "the file has no-break spaces where YAML needs plain ones: replace them"
         return f'check the indentation; if a value holds ": ", quotes or brackets, {_QUOTE_IT}'
 
     def _note(self, id: str, event: Any, route: Route, message: str, help: str) -> None:

@@ -56,11 +56,12 @@ class Prover:
         return result
 
     def _compare(self, old: Side, new: Side, subject: "Subject") -> Comparison:
+        def modes(call: Call) -> tuple[Mode, Mode]:
+            return old.decide(call, subject).mode, new.decide(call, subject).mode
+
         def widens(call: Call) -> bool:
-            return (
-                STRICTNESS[new.decide(call, subject).mode]
-                < STRICTNESS[old.decide(call, subject).mode]
-            )
+            before, after = modes(call)
+            return STRICTNESS[after] < STRICTNESS[before]
 
         key = likeness(subject, old, new)
         found = self._known.get(key)
@@ -72,14 +73,9 @@ class Prover:
             self._known[key] = found = self._search(old, new, subject, widens)
         if isinstance(found, Comparison):
             return found
-        before, after = old.decide(found, subject).mode, new.decide(found, subject).mode
-        return Comparison(
-            "wider",
-            before,
-            after,
-            dict(sorted(found.args.items())),
-            circumstances(found, widens, self._now),
-        )
+        shown = modes(found)
+        needs = circumstances(found, lambda call: modes(call) == shown, self._now)
+        return Comparison("wider", *shown, dict(sorted(found.args.items())), needs)
 
     def _search(
         self, old: Side, new: Side, subject: "Subject", widens: Callable[[Call], bool]

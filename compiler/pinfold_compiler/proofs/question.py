@@ -1,5 +1,6 @@
 """One question about all calls to a tool: is there one for which a formula holds?"""
 
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -38,6 +39,7 @@ class Question:
     def __init__(
         self, schema: Json, is_local: bool, since: float | None, trusts_folders: bool = False
     ) -> None:
+        gc.collect(1)  # the last question is in a cycle, and its context holds megabytes
         self.logic = logic = Logic()
         self._schema = schema
         self._since = since

@@ -14,38 +14,55 @@ _FORMATS = {
     "date-time": "2030-01-01T00:00:00Z",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
+_PLAINEST = ("string", "int", "bool", "list", "map")
+_MAX_VALUES = 120
 _MAX_DEPTH = 8
 
 
-def completed(given: Json, shape: Shape, depth: int = 0) -> Json:
+def completed(given: Json, shape: Shape) -> Json:
     """With a value for each required field that is absent."""
-    branches = [set(required_names(branch)) for branch in shape.of_kind("map")] or [set()]
-    missing = min((required - given.keys() for required in branches), key=len)
-    return given | {
-        name: sample(shape.field(name, True), depth=depth + 1) for name in sorted(missing)
-    }
+    return _Sampler().completed(given, shape)
 
 
-def sample(shape: Shape, kind: str = "", depth: int = 0) -> Any:
-    kinds: list[str] = [
-        k for k in ("string", "int", "bool", "list", "map") if k in shape.kinds
-    ] or ["null"]
-    kind = {"": kinds[0] if shape.branches else "string", "number": "int"}.get(kind, kind)
-    examples = shape.note("examples")
-    offered = [*(shape.values or ()), *(examples if isinstance(examples, list) else ())]
-    for value in (*offered, shape.note("default")):
-        if kind_of(value) == kind:
-            return value
+def sample(shape: Shape, kind: str = "") -> Any:
+    return _Sampler().value(shape, kind)
+
+
+class _Sampler:
+    """Gives up after so many values, as a schema can require any number of them."""
+
+    def __init__(self) -> None:
+        self._left = _MAX_VALUES
+
+    def completed(self, given: Json, shape: Shape) -> Json:
+        branches = [set(required_names(branch)) for branch in shape.of_kind("map")] or [set()]
+        missing = min((required - given.keys() for required in branches), key=len)
+        return given | {name: self.value(shape.field(name, True)) for name in sorted(missing)}
+
+    def value(self, shape: Shape, kind: str = "") -> Any:
+        self._left -= 1
+        if self._left < 0:
+            return None
+        if not kind:
+            kind = next((k for k in _PLAINEST if k in shape.kinds or not shape.branches), "null")
+        kind, examples = kind.replace("number", "int"), shape.note("examples")
+        offered = [*(shape.values or ()), *(examples if isinstance(examples, list) else ())]
+        for value in (*offered, shape.note("default")):
+            if kind_of(value) == kind:
+                return value
+        if kind == "list":
+            return [
+                self.value(shape.items) for _ in range(min(_count(shape, "minItems"), self._left))
+            ]
+        return self.completed({}, shape) if kind == "map" else _scalar(shape, kind)
+
+
+def _scalar(shape: Shape, kind: str) -> object:
     if kind == "string":
         return _FORMATS.get(str(shape.note("format"))) or "x" * (_count(shape, "minLength") or 1)
     if kind == "int":
         least = max(_count(shape, "minimum"), _count(shape, "exclusiveMinimum") + 1)
         return min(least, _count(shape, "maximum", least))
-    if kind == "list" and depth < _MAX_DEPTH:
-        least = _count(shape, "minItems")
-        return [sample(shape.items, depth=depth + 1)] * least if least else []
-    if kind == "map" and depth < _MAX_DEPTH:
-        return completed({}, shape, depth)
     return False if kind == "bool" else None
 
 

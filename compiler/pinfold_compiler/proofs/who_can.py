@@ -55,7 +55,7 @@ def _ability(evaluator: Evaluator, side: Side, subject: Subject, where: str, now
         answer = question.find(question.logic.all(asked, reached), confirms)
         if call := answer.call:
             rule, note = side.decide(call, subject).rule, circumstances(call, confirms, now)
-            return Ability("", mode, True, rule, call.args, note)
+            return Ability("", mode, True, rule, dict(sorted(call.args.items())), note)
         if not answer.is_none:
             return Ability("", mode, is_proved=False, note=side.obstacle or answer.why)
         note = NO_LINKS if answer.needs_no_links else note
