@@ -16,7 +16,7 @@ ERRORS = {
     "yaml-tag": "YAML would take a leading ! for a tag and drop it",
     "yaml-alias": "An anchor or alias hides what a rule says",
     "yaml-line-break": "A character ends the line for YAML but not for a reviewer",
-    "yaml-comment": "A # cuts an unquoted condition short",
+    "yaml-comment": "A comment cuts a condition short",
     "ambiguous-value": "YAML versions read an unquoted value differently",
     "duplicate-key": "A mapping has one key twice",
     "duplicate-name": "A name is defined twice",

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from pinfold_runtime.core.errors import PinfoldError
-from pinfold_runtime.core.pin import PIN_VERSION, Pin
+from pinfold_runtime.core.pin import MAX_DEFINITION_DEPTH, PIN_VERSION, Pin, is_deeper
 from pinfold_runtime.core.values import encode_sorted, visible
 
 
@@ -33,8 +33,13 @@ def read_pin(data: bytes) -> Pin:
         raise PinfoldError(f"the pin cannot be read: {error}", again) from None
     if pin.version != PIN_VERSION:
         raise PinfoldError(f"the pin has format version {pin.version}", "upgrade Pinfold")
+    if is_deeper(pin.capabilities, MAX_DEFINITION_DEPTH):
+        raise PinfoldError("the pin's capabilities are nested too deep", again)
     for listing in pin.listings(None):
         for name, definition in (*listing.tools.items(), *listing.prompts.items()):
             if definition.get("name") != name:
                 raise PinfoldError(f'the pin files another name under "{name}"', again)
+            if is_deeper(definition, MAX_DEFINITION_DEPTH):
+                message = f'"{name}" is nested over {MAX_DEFINITION_DEPTH} levels deep in the pin'
+                raise PinfoldError(message, again)
     return pin

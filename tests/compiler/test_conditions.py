@@ -19,6 +19,7 @@ def found(when, tools="read", section="grants"):
         ("!has(args.head) || args.head < 10 || args.head == 10.5", "read"),
         ('args.head < 10 && "head" in args', "read"),
         ("has(args.head) ? args.head < 10 : true", "read"),
+        ('args.path != "a//b" // why\n      && true // and why\n', "read"),
         ('has(args.path) ? args.path.within("/a") : args.paths.all(p, p.within("/a"))', '"read*"'),
         ('tool.name == "read" ? args.path != "" : size(args.paths) > 0', '"read*"'),
         ('tool.name in ["read"] && args.path != "" || tool.name == "read_many"', '"read*"'),

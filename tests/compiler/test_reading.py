@@ -26,6 +26,7 @@ from tests.support.tools import ROOT as PROJECT
         (rule("!has(args.head) || true"), "yaml-tag", "!", "single quotes"),
         (rule('!args.path.contains("..")'), "yaml-tag", "!", "single quotes"),
         (rule('args.path == "a #b"'), "yaml-comment", '#b"', "single quotes"),
+        (rule(">\n      true // a\n      && false"), "yaml-comment", "// a", "`when: |`"),
         (rule(tools="[*_many]"), "yaml-alias", "*_many", "single quotes"),
         (rule(tools="*"), "yaml-alias", "*", "single quotes"),
         (rule(tools="&a [read]"), "yaml-alias", "&a [", "write the value out"),
@@ -194,6 +195,10 @@ def test_pins_are_checked():
     ):
         (finding,) = compile_files(files | {"pins/fs.json": content}, "p").findings
         assert (finding.id, finding.place.file) == ("malformed-pin", "p/pins/fs.json")
+    deep = files["pins/fs.json"].replace(
+        b'"read",', b'"read", "a": %s,' % (b"[" * 700 + b"]" * 700)
+    )
+    assert "levels deep" in compile_files(files | {"pins/fs.json": deep}, "p").findings[0].message
     del files["pins/fs.json"]
     assert brief(compile_files(files, "p").findings) == [("missing-pin", "fs")]
 

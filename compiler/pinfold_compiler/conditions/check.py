@@ -14,7 +14,7 @@ from pinfold_compiler.conditions.pitfalls import (
 from pinfold_compiler.conditions.shapes import Shape
 from pinfold_compiler.conditions.subjects import Subject, Subjects, subjects_in
 from pinfold_compiler.conditions.tree import Expr, Tree, parse, text_conditions
-from pinfold_compiler.document import Route
+from pinfold_compiler.document import Document, Route
 from pinfold_compiler.findings import ERRORS, Finding, suggest
 from pinfold_compiler.servers import Offer
 from pinfold_compiler.shape import EMPTY_CONDITION_HELP
@@ -37,6 +37,7 @@ def check_conditions(source: Source, policy: Policy, subjects: Subjects) -> None
         problems = [*constant_problems(tree), *_unknown_names(tree, source, policy, subjects)]
         problems += _problems_on(tree, list(subjects.of(rule)), section)
         document, written = source.locate(route)
+        source.findings += _folded_comments(document, written, tree)
         for problem in problems:
             if problem.id in ERRORS:
                 source.misread_conditions.add((section, name))
@@ -91,6 +92,15 @@ def _syntax_finding(source: Source, route: Route, when: str, error: str) -> Find
         help += ', and r"…" keeps backslashes'
     place = document.place_within(written, start, start + len(word))
     return Finding("condition-syntax", place, found[3].removesuffix(" [INVALID_ARGUMENT]"), help)
+
+
+def _folded_comments(document: Document, written: Route, tree: Tree) -> Iterator[Finding]:
+    """Outside a `|` block YAML joins lines, so that a CEL comment swallows those after it."""
+    for start, end in tree.comments():
+        place = document.place_within(written, start, end)
+        if document.place_within(written, end - 1, end).line != place.line:
+            message = "YAML joins the next line to this comment, which cuts the condition short"
+            yield Finding("yaml-comment", place, message, "write the condition under `when: |`")
 
 
 def _problems_on(tree: Tree, subjects: list[Subject], role: str) -> Iterator[Problem]:

@@ -15,7 +15,7 @@ Form = Literal["constant", "name", "select", "has", "call", "method", "list", "m
 _Message = dict[int, list[Any]]  # protobuf fields by number, as in CEL's `syntax.proto`
 
 _TOKEN = re.compile(
-    r"""[rRbB]{0,2}("{3}|'{3}|["'])(?:\\.|.)*?\1|-?[0-9][\w.]*|\w+|[=!<>&|]+|.""", re.S
+    r"""//[^\n]*|[rRbB]{0,2}("{3}|'{3}|["'])(?:\\.|.)*?\1|-?[0-9][\w.]*|\w+|[=!<>&|]+|.""", re.S
 )
 _FIELD = re.compile(r"\.\s*`?")
 
@@ -80,6 +80,10 @@ class Tree:
         """The arguments that it reads or asks for by name."""
         paths = (node.path or node.tested_path for node in self.nodes)
         return frozenset(path[1] for path in paths if path[1:] and path[0] == "args")
+
+    def comments(self) -> list[tuple[int, int]]:
+        tokens = _TOKEN.finditer(self.source) if "//" in self.source else ()
+        return [(t.start(), t.start() + len(t[0].rstrip())) for t in tokens if t[0][:2] == "//"]
 
     def span(self, expr: Expr) -> tuple[int, int]:
         """Where the token stands that names the expression: its field, function or operator."""

@@ -48,6 +48,13 @@ class Candidates:
                 both = (logic.all(flag, theirs[it]) for it, flag in choices.items() if it in theirs)
                 self.wishes.append(are_equal == logic.any(*both))
 
+    def unstretched(self) -> Iterator[Term]:
+        """For each text whose size matters, that it is as long as the choice for it."""
+        for text, choices in self.choices.items():
+            if text.is_measured:
+                fits = (self._logic.all(flag, text.size == len(it)) for it, flag in choices.items())
+                yield self._logic.any(*fits)
+
     def _ties(self, slot: Slot, inside: list[bool | None], name: str | None) -> Iterator[Term]:
         logic = self._logic
         for truth, outcome in zip(self._places.folders.get(slot, {}).values(), inside, strict=True):

@@ -138,7 +138,9 @@ class Question:
         ]
         choices = [flag for each in candidates.choices.values() for flag in each.values()]
         for _ in range(_MAX_MODELS):
-            if (model := best_model(solver, [*wanted, *choices])) is None:
+            if (
+                model := best_model(solver, [*wanted, *choices, *candidates.unstretched()])
+            ) is None:
                 return
             given = {n: p for n, p in host.items() if holds_in(model, self._host.field(n).exists)}
             now = int(number_of(model, self._now))

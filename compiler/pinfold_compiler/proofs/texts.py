@@ -5,7 +5,7 @@ from functools import cached_property
 
 import z3
 
-from pinfold_compiler.proofs.automata import Pattern, automaton, joint_outcomes, literal
+from pinfold_compiler.proofs.automata import START, Pattern, automaton, joint_outcomes, literal
 from pinfold_compiler.proofs.logic import Logic, Term, Unsupported
 
 
@@ -58,7 +58,8 @@ class Text:
     def settle(self) -> None:
         """State how its tests bear on each other. Call it once they are all made."""
         logic = self._logic
-        is_literal = ("either", *map(literal, self.literals))
+        spellings = (literal(text, starts=False) for text in self.literals)
+        is_literal = ("sequence", START, ("either", *spellings))
         outcomes = joint_outcomes((is_literal, *self.patterns))
         self.witnesses = [*self.literals]
         self.witnesses += [text for found, text in outcomes.shortest.items() if not found[0]]
