@@ -37,7 +37,7 @@ def read_file(warden: Warden, path: str, offset: int = 0, length: int | None = N
         size = os.fstat(file.fileno()).st_size
         if offset > size:
             raise Refused(f"The file has only {size} bytes.")
-        data = os.pread(file.fileno(), length, offset)
+        data = os.pread(file.fileno(), min(length, size - offset), offset)
     try:
         text, end = text_range(data, offset, size)
     except UnicodeDecodeError:

@@ -13,7 +13,7 @@ from pinfold_runtime.files.limits import MAX_DEPTH
 from pinfold_runtime.files.warden import Refused, Warden
 from pinfold_runtime.wire.messages import Result, text_result
 
-_BLOCK_BYTES = 256 << 10
+_BLOCK_BYTES = 64 << 10  # malloc maps and unmaps a larger buffer for each file
 _CONTEXT_BYTES = 150
 
 

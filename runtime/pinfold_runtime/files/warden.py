@@ -77,12 +77,10 @@ class Warden:
             permit = self._permits[tool] = self._evaluator.permit(self.caller, Target(FILES, tool))
         self._volume.settled = {args[k] for k in ("path", "source", "destination") if k in args}
         for name, rule in permit.guardrails:
-            counts = name in self._guardrails and (if_any or rule.when is not None)
-            if (
-                counts
-                and self._evaluator.outcome(rule, permit, args, self._situation)[0] != "false"
-            ):
-                return name, rule
+            if name in self._guardrails and (if_any or rule.when is not None):
+                outcome, _ = self._evaluator.outcome(rule, permit, args, self._situation)
+                if outcome != "false":
+                    return name, rule
         return None
 
     def refuse_if_guarded(self, calls: Iterable[tuple[str, Json]], what: str) -> None:

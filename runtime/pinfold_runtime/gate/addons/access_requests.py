@@ -47,20 +47,12 @@ class AskForAccess:
             id, is_new = await asyncio.to_thread(
                 _file, session.enforcer.host, session.tenant.name, wish
             )
-        except (
-            Refusal
-        ):  # neither its arguments nor the reason are journalled: either may quote a credential
-            note(request, "request", name=ASK.name, decision="refused")
+        except Refusal:
+            # Neither the arguments nor the refusal is journalled: either may quote a credential.
+            note(request, "request", "refused", name=ASK.name)
             raise
         if is_new:
-            note(
-                request,
-                "request",
-                name=ASK.name,
-                decision="filed",
-                arguments=arguments,
-                detail={"id": id},
-            )
+            note(request, "request", "filed", name=ASK.name, arguments=arguments, detail={"id": id})
         # The answer is the same whether or not the server or tool exists.
         state = "is filed" if is_new else "already asks for that"
         return text_result(
