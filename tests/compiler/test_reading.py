@@ -196,7 +196,7 @@ def test_pins_are_checked():
         (finding,) = compile_files(files | {"pins/fs.json": content}, "p").findings
         assert (finding.id, finding.place.file) == ("malformed-pin", "p/pins/fs.json")
     deep = files["pins/fs.json"].replace(
-        b'"read",', b'"read", "a": %s,' % (b"[" * 700 + b"]" * 700)
+        b'"name": "read"', b'"a": %s, "name": "read"' % (b"[" * 700 + b"]" * 700)
     )
     assert "levels deep" in compile_files(files | {"pins/fs.json": deep}, "p").findings[0].message
     del files["pins/fs.json"]

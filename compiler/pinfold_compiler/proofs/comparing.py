@@ -12,7 +12,7 @@ from pinfold_compiler.proofs.sides import Side, circumstances, likeness
 from pinfold_runtime.core.callers import Caller, caller_named
 from pinfold_runtime.core.decision import Evaluator, Permit, Target
 from pinfold_runtime.core.policy import STRICTNESS, Mode, Policy
-from pinfold_runtime.core.values import Json
+from pinfold_runtime.core.values import Json, encode_sorted
 
 if TYPE_CHECKING:
     from pinfold_compiler.conditions.subjects import Subject
@@ -47,10 +47,8 @@ class Prover:
         results = [self._compare(old, new, subject) for subject in new.subjects]
         order = ("wider", "unproved", "narrower", "equivalent")
         result = min(results, key=lambda found: (order.index(found.verdict), not found.reason))
-        is_same_ground = old.is_local == new.is_local and all(
-            subject.schema in [earlier.schema for earlier in old.subjects]
-            for subject in new.subjects
-        )
+        was, now = ({encode_sorted(it.schema) for it in side.subjects} for side in (old, new))
+        is_same_ground = old.is_local == new.is_local and now <= was
         if old.permit.grants and not is_same_ground and result.verdict != "wider":
             return Comparison("unproved", reason="the tool's schema or its server changed too")
         return result

@@ -137,10 +137,9 @@ class Question:
             self._now == (int(self._since or _EXAMPLE_TIME) // _DAY + 1) * _DAY,
         ]
         choices = [flag for each in candidates.choices.values() for flag in each.values()]
+        wanted += [*choices, *candidates.unstretched()]
         for _ in range(_MAX_MODELS):
-            if (
-                model := best_model(solver, [*wanted, *choices, *candidates.unstretched()])
-            ) is None:
+            if (model := best_model(solver, wanted)) is None:
                 return
             given = {n: p for n, p in host.items() if holds_in(model, self._host.field(n).exists)}
             now = int(number_of(model, self._now))
