@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
+from msgspec.structs import replace
 
 from pinfold_runtime.core.callers import caller_named
 from pinfold_runtime.core.decision import Evaluator, Situation, Target, selects
@@ -18,6 +19,7 @@ from pinfold_runtime.core.policy import (
     encode_policy,
 )
 from pinfold_runtime.core.values import encode_sorted
+from pinfold_runtime.host.volume import LocalVolume
 
 MODES = ["allow", "confirm", "approve", "deny"]
 TOOLS = ["a", "b"]
@@ -147,6 +149,8 @@ def test_a_name_of_one_kind_selects_nothing_of_another(kind, name, is_selected):
     policy = policy_of([chosen])
     permit = Evaluator(policy).permit(caller_named(policy, "bot"), Target("s", name, kind))
     assert bool(permit.grants) is is_selected
+    theirs = policy_of([replace(chosen, to=("public",))])
+    assert not Evaluator(theirs).permit(caller_named(theirs, "bot"), Target("s", name, kind)).grants
 
 
 def test_arguments_are_checked_under_the_snapshot_that_is_live():
@@ -162,6 +166,16 @@ def test_arguments_are_checked_under_the_snapshot_that_is_live():
         permit, {}, Situation(), trace=lambda name, _, outcome, __: seen.append((name, outcome))
     )
     assert seen == [("grant0", "matched"), ("grant1", "error"), ("guardrail0", "false")]
+
+
+@pytest.mark.parametrize(("url", "mode"), [(None, "deny"), ("https://s.example", "allow")])
+def test_links_are_followed_only_for_a_local_server(tmp_path, url, mode):
+    (tmp_path / "out").symlink_to("/")
+    policy = policy_of([rule(when=f'args.path.within("{tmp_path}")')])
+    policy.servers["s"] = replace(policy.servers["s"], launch=Launch(url=url))
+    evaluator = Evaluator(policy, LocalVolume())
+    permit = evaluator.permit(caller_named(policy, "bot"), Target("s", "a"))
+    assert evaluator.decide(permit, {"path": f"{tmp_path}/out/etc"}, Situation()).mode == mode
 
 
 def test_a_disabled_server_grants_nothing():

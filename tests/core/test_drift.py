@@ -122,3 +122,25 @@ def test_a_previous_snapshot_passes_until_its_deadline():
     assert not match_pin(pin, old, STRICT, 99).drift
     assert match_pin(pin, old, STRICT, 100).drift
     assert not match_pin(pin, new, STRICT, 100).drift
+
+
+def test_prompts_and_instructions_drift_apart_from_tools():
+    prompt = compare(Listing(), Listing(prompts={"t": {}}), STRICT)
+    instructions = compare(Listing(instructions="a"), Listing(instructions="b"), STRICT)
+    assert (bool(prompt), bool(instructions)) == (True, True)
+    assert not compare(Listing(), Listing(instructions=""), STRICT)
+    for both in (prompt | instructions, instructions | prompt):
+        assert both.summary() == "changed: prompt t, instructions"
+        assert [both.covers(kind, "t") for kind in ("prompt", "tool", "resource")] == [
+            True,
+            False,
+            False,
+        ]
+        assert not both.covers("prompt", "other")
+
+
+def test_numbers_compare_by_value_and_odd_keywords_as_they_are():
+    assert not compare(listing(default={"a": [1]}), listing(default={"a": [1.0]}), STRICT)
+    assert compare(listing(maximum=1), listing(maximum=1.5), STRICT)
+    assert compare(listing(type="ab", properties=7), listing(type="ba", properties=7), STRICT)
+    assert compare(*(listing(default={"a": {"enum": order}}) for order in ([1, 2], [2, 1])), STRICT)
