@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from pinfold.completing import complete_callers, complete_servers
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import print_json, print_table, say
 from pinfold_runtime.core.errors import UsageError
@@ -21,14 +22,23 @@ Names = list[str] | None
 @app.command(epilog=example("pinfold access --server fs", "pinfold access --as team --granted"))
 def access(
     server: Annotated[
-        Names, typer.Option(metavar="NAME", help="Only this server. Repeatable.")
+        Names,
+        typer.Option(
+            metavar="NAME", help="Only this server. Repeatable.", autocompletion=complete_servers
+        ),
     ] = None,
     caller: Annotated[
         Names,
-        typer.Option("--as", metavar="NAME", help="Only this audience or agent. Repeatable."),
+        typer.Option(
+            "--as",
+            metavar="NAME",
+            help="Only this audience or agent. Repeatable.",
+            autocompletion=complete_callers,
+        ),
     ] = None,
     tool: Annotated[
-        Names, typer.Option(metavar="GLOB", help="Only tools that match. Repeatable.")
+        Names,
+        typer.Option(metavar="GLOB", help="Only tools that match. Repeatable."),
     ] = None,
     agents: Annotated[
         bool, typer.Option("--agents", help="Show every agent, not only those that a rule names.")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pinfold.completing import complete_callers, complete_servers
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import print_json, say
 from pinfold_runtime.core.errors import PinfoldError, UsageError
@@ -20,7 +21,12 @@ _MAX_EXPORT_BYTES = 256 << 20
 @app.command(epilog=example("pinfold pin", "pinfold pin tracker --keep-previous 7d"))
 def pin(
     servers: Annotated[
-        list[str] | None, typer.Argument(metavar="[SERVER]...", help="Default: all enabled ones.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[SERVER]...",
+            help="Default: all enabled ones.",
+            autocompletion=complete_servers,
+        ),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing. Exit 1 if a pin would change.")
@@ -38,7 +44,12 @@ def pin(
     ] = None,
     caller: Annotated[
         str | None,
-        typer.Option("--as", metavar="NAME", help="List with this agent's secrets and sign-ins."),
+        typer.Option(
+            "--as",
+            metavar="NAME",
+            help="List with this agent's secrets and sign-ins.",
+            autocompletion=complete_callers,
+        ),
     ] = None,
     timeout: Annotated[
         str, typer.Option(metavar="DURATION", help="How long one server may take.")

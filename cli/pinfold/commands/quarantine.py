@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pinfold.completing import complete_callers, complete_servers
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import moment, print_json, print_table, say
 from pinfold.reports import print_lines
@@ -17,7 +18,10 @@ if TYPE_CHECKING:
 
 app = new_command("See which servers are out of use on this host, and why.")
 
-ServerName = Annotated[str, typer.Argument(metavar="SERVER", help="The server's name.")]
+ServerName = Annotated[
+    str,
+    typer.Argument(metavar="SERVER", help="The server's name.", autocompletion=complete_servers),
+]
 
 
 @app.command("list", epilog=example("pinfold quarantine list"))
@@ -106,7 +110,12 @@ def release(
     server: ServerName,
     caller: Annotated[
         str | None,
-        typer.Option("--as", metavar="NAME", help="Check with this agent's secrets and sign-ins."),
+        typer.Option(
+            "--as",
+            metavar="NAME",
+            help="Check with this agent's secrets and sign-ins.",
+            autocompletion=complete_callers,
+        ),
     ] = None,
 ) -> None:
     """End a quarantine or a hold, if the live server equals its pin."""
