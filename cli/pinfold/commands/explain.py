@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from pinfold.completing import complete_callers, complete_servers, complete_tools
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import print_json, say
 from pinfold_runtime.core.errors import UsageError
@@ -19,9 +20,19 @@ _COLOURS = {"allow": "green", "deny": "red"}
     epilog=example("""pinfold explain --as team fs read_text_file --args '{"path": "/srv/a"}'""")
 )
 def explain(
-    server: Annotated[str, typer.Argument(help="The server.")],
-    tool: Annotated[str, typer.Argument(help="The tool; or a prompt's name, or a URI.")],
-    caller: Annotated[str, typer.Option("--as", metavar="NAME", help="The agent or audience.")],
+    server: Annotated[str, typer.Argument(help="The server.", autocompletion=complete_servers)],
+    tool: Annotated[
+        str,
+        typer.Argument(
+            help="The tool; or a prompt's name, or a URI.", autocompletion=complete_tools
+        ),
+    ],
+    caller: Annotated[
+        str,
+        typer.Option(
+            "--as", metavar="NAME", help="The agent or audience.", autocompletion=complete_callers
+        ),
+    ],
     args: Annotated[str, typer.Option(metavar="JSON", help="The call's arguments.")] = "{}",
     prompt: Annotated[bool, typer.Option("--prompt", help="TOOL names a prompt.")] = False,
     resource: Annotated[bool, typer.Option("--resource", help="TOOL is a URI.")] = False,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from pinfold.completing import complete_servers, complete_tools
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import print_json, print_table, say
 
@@ -12,8 +13,8 @@ app = new_command()
 
 @app.command(epilog=example("""pinfold who-can fs write_file --where 'args.path.within("/etc")'"""))
 def who_can(
-    server: Annotated[str, typer.Argument(help="The server.")],
-    tool: Annotated[str, typer.Argument(help="The tool.")],
+    server: Annotated[str, typer.Argument(help="The server.", autocompletion=complete_servers)],
+    tool: Annotated[str, typer.Argument(help="The tool.", autocompletion=complete_tools)],
     where: Annotated[
         str | None, typer.Option(metavar="CEL", help="Only calls that meet this condition.")
     ] = None,

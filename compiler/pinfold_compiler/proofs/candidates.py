@@ -125,6 +125,7 @@ def _urls(texts: list[str], hosts: list[str]) -> Iterator[str]:
     names = [name for name in names if name]
     yield from (f"{scheme}://{name}/" for scheme in ("https", "http") for name in names)
     yield from (text for text in texts if "://" in text)
+    yield from (f"{text}\t" for text in texts if "://" in text)  # which `host()` refuses
     for text in texts:
         for name in names:
             yield from (f"https://{name}/{text}", f"{text}.{name}/", f"{text}@{name}/", text + name)
