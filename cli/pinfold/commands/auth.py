@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import typer
 
+from pinfold.completing import complete_callers, complete_servers
 from pinfold.credentials import warn_of_unknown_agent
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import moment, print_json, print_table, say
@@ -24,12 +25,19 @@ app = new_command()
 def auth(
     server: Annotated[
         str | None,
-        typer.Argument(metavar="[SERVER]", help="Without it, list this host's sign-ins."),
+        typer.Argument(
+            metavar="[SERVER]",
+            autocompletion=complete_servers,
+            help="Without it, list this host's sign-ins.",
+        ),
     ] = None,
     agent: Annotated[
         str | None,
         typer.Option(
-            "--agent", metavar="NAME", help="This agent's own sign-in, not the shared one."
+            "--agent",
+            metavar="NAME",
+            autocompletion=complete_callers,
+            help="This agent's own sign-in, not the shared one.",
         ),
     ] = None,
     no_browser: Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pinfold.completing import complete_callers
 from pinfold.credentials import warn_of_unknown_agent
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import moment, print_json, print_table, say
@@ -17,7 +18,12 @@ app = new_command("Keep the values behind ${secret:NAME}, encrypted on this host
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The NAME in ${secret:NAME}.")]
 Agent = Annotated[
     str | None,
-    typer.Option("--agent", metavar="NAME", help="This agent's own value, not the shared one."),
+    typer.Option(
+        "--agent",
+        metavar="NAME",
+        autocompletion=complete_callers,
+        help="This agent's own value, not the shared one.",
+    ),
 ]
 
 
