@@ -6,7 +6,7 @@ import msgspec
 
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.pin import MAX_DEFINITION_DEPTH, PIN_VERSION, Pin, is_deeper
-from pinfold_runtime.core.values import encode_sorted, visible
+from pinfold_runtime.core.values import Json, encode_sorted, visible
 
 
 def pin_name(server: str) -> str:
@@ -33,13 +33,20 @@ def read_pin(data: bytes) -> Pin:
         raise PinfoldError(f"the pin cannot be read: {error}", again) from None
     if pin.version != PIN_VERSION:
         raise PinfoldError(f"the pin has format version {pin.version}", "upgrade Pinfold")
-    if is_deeper(pin.capabilities, MAX_DEFINITION_DEPTH):
+    if _is_too_deep(pin.capabilities):
         raise PinfoldError("the pin's capabilities are nested too deep", again)
     for listing in pin.listings(None):
         for name, definition in (*listing.tools.items(), *listing.prompts.items()):
             if definition.get("name") != name:
                 raise PinfoldError(f'the pin files another name under "{name}"', again)
-            if is_deeper(definition, MAX_DEFINITION_DEPTH):
+            if _is_too_deep(definition):
                 message = f'"{name}" is nested over {MAX_DEFINITION_DEPTH} levels deep in the pin'
                 raise PinfoldError(message, again)
     return pin
+
+
+def _is_too_deep(value: Json) -> bool:
+    """Counting brackets clears most definitions without walking them."""
+    encoded = msgspec.json.encode(value)
+    brackets = encoded.count(b"{") + encoded.count(b"[")
+    return brackets > MAX_DEFINITION_DEPTH and is_deeper(value, MAX_DEFINITION_DEPTH)
