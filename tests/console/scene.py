@@ -62,7 +62,7 @@ class WebhookSink(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Receiver)
-        self.url = f"http://127.0.0.1:{self.server_port}/hooks/s3cr3t-path"
+        self.url = f"http://localhost:{self.server_port}/hooks/s3cr3t-path"
         self.messages, self.statuses = [], []
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

@@ -65,11 +65,13 @@ def test_arguments_are_exact_but_for_stored_secrets_and_never_in_the_clear(scene
     set_secret(scene.host, "token", "stored-value-1")
     scene.deploy()
     arguments = {"password": "hunter2-of-mine", "a": "stored-value-1", "b": "x\u202e\x1b[2J\nc: 1"}
+    arguments["path"] = "C:\\new"
     client = scene.run()
     call = client.start_call("act", **arguments)
     scene.waiting()
     shown = pinfold("approvals", "list").stdout
     assert 'password: "hunter2-of-mine"' in shown and 'a: "[secret]"' in shown
+    assert 'path: "C:\\\\new"\n' in shown
     assert 'b: "x\\u202e\\u001b[2J\\n\n      | c: 1"' in shown
     stored = b"".join(path.read_bytes() for path in pinfold.state.rglob("*") if path.is_file())
     assert b"hunter2-of-mine" not in stored and b"stored-value-1" not in stored
@@ -263,3 +265,32 @@ def test_an_allowed_call_loads_no_part_of_this(scene, pinfold):
     assert "gate.call" in client.stderr
     assert not any(part in client.stderr for part in ("consent", "webhook", "console"))
     assert not os.path.exists(pinfold.state / "approvals.db")
+
+
+def test_prompts_and_resources_wait_too(scene):
+    scene.server.set(prompts=[{"name": "brief"}], resources=[{"uri": "memo://a", "name": "a"}])
+    scene.deploy(rule={"prompts": "*", "resources": "memo://*"})
+    client = scene.run()
+    asked = {"prompts/get": {"name": "brief"}, "resources/read": {"uri": "memo://a"}}
+    for method, params in asked.items():
+        request = client.start(method, params)
+        [approval] = scene.waiting()
+        assert [approval.tool] == [*params.values()] and not scene.server.received(method)
+        scene.vote(approval.id)
+        assert "result" in client.response(request)
+
+
+def test_a_waiting_call_and_the_console_outlast_the_database(shared_store, postgres, scene, web):
+    scene.deploy()
+    client, visitor = scene.run(), web().visitor()
+    call = client.start_call("act")
+    scene.waiting()
+    postgres.stop()
+    try:
+        assert visitor.get("").status_code == 503
+    finally:
+        postgres.start()
+    eventually(lambda: "/approve" in visitor.get("").text)
+    scene.approve_next()
+    client.response(call)
+    assert scene.sent() == [{}]

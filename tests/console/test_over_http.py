@@ -5,6 +5,9 @@ import socket
 
 import pytest
 
+from pinfold_runtime.core.errors import PinfoldError
+from tests.console.scene import admins
+from tests.remote.test_oidc import Provider
 from tests.support.client import MODERN, eventually, text_of
 from tests.support.serving import LEGACY, Serve, agent
 
@@ -55,3 +58,20 @@ def test_a_dropped_connection_closes_its_request_or_keeps_its_answer(scene, serv
         eventually(scene.sent)
     eventually(lambda: scene.queue.get(approval.id).state == "kept")
     assert "sleep" in text_of(bot.call("act", sleep=2)) and len(scene.sent()) == 1
+
+
+def test_nobody_approves_a_call_made_with_their_own_token(scene, pinfold):
+    people = admins(ops="operator", dev="operator")
+    people["dev"]["accounts"] = ["subject-17"]
+    pinfold.env["no_proxy"] = "*"
+    with Provider() as provider:
+        issuer = {"url": provider.origin, "client_id": "pinfold", "audiences": {"eng": "team"}}
+        scene.deploy(admins=people, issuers={"corp": issuer})
+        with Serve(pinfold) as server:
+            person = server.agent(provider.token(sub="subject-17", groups=["eng"]))
+            stream = person.start(person.calling("act"))
+            with pytest.raises(PinfoldError, match="their own call"):
+                scene.approve_next(by="dev")
+            scene.approve_next(by="ops")
+            stream.wait_for_end()
+    assert scene.sent() == [{}]

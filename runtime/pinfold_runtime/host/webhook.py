@@ -18,6 +18,7 @@ from pinfold_runtime.host.approvals.store import live_store
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.identity import host_name
+from pinfold_runtime.host.placeholders import origin_of
 
 log = logging.getLogger("pinfold")
 
@@ -112,11 +113,34 @@ def encode_event(event: str, text: str, facts: Json) -> bytes:
 
 
 def post(url: str, body: bytes) -> None:
-    """Raises PinfoldError, whose words never hold the URL's secret path."""
-    from pinfold_runtime.host.channels.web import request
+    """Raises PinfoldError, whose words never hold the URL's secret path.
 
-    headers = {"Content-Type": "application/json"}
-    status = request("POST", url, headers, body, time.monotonic() + _ATTEMPT_SECONDS).status
+    It runs without asyncio, which cannot look up a name once the process has begun to exit.
+    """
+    import ssl
+
+    import httpx
+    import truststore
+
+    from pinfold_runtime.host.channels.web import check_private, is_local
+
+    check_private(url)
+    try:
+        with httpx.stream(
+            "POST",
+            url,
+            content=body,
+            headers={"Content-Type": "application/json"},
+            timeout=_ATTEMPT_SECONDS,
+            verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=not is_local(url),
+        ) as response:
+            status = response.status_code
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
+        raise PinfoldError(
+            f"cannot reach the webhook at {origin_of(url)} ({type(error).__name__})",
+            "check its URL, the network and any proxy",
+        ) from None
     if status // 100 != 2:
         raise PinfoldError(f"the webhook answered HTTP {status}", "check its URL")
 

@@ -19,6 +19,8 @@ from pinfold_runtime.host.journal import Entry
 
 _CALL_LIFE_SECONDS = 15
 _ANCHOR_SECONDS = 3600
+_MAX_HOSTS = 50_000
+_MAX_QUESTION_BYTES = 64 << 10  # all of a call but its arguments
 
 
 def receive(desk: Desk, key: ReportingKey, report: Report) -> Reply:
@@ -47,6 +49,8 @@ def _store_member(desk: Desk, store: Database, before: Member | None, member: Me
     now, head = time.time(), member.standing.journal
     if before is None:
         _forget_old_hosts(store)
+        if store.execute("SELECT COUNT(*) FROM hosts")[0][0] >= _MAX_HOSTS:
+            raise PinfoldError(f"the console knows {_MAX_HOSTS:,} hosts, and takes no more")
     else:
         member = replace(member, anchored=before.anchored, rewritten=before.rewritten)
     earlier = before.standing.journal if before else None
@@ -111,7 +115,7 @@ def _store_drifts(
 
 
 def _store_calls(desk: Desk, id: str, key: ReportingKey, report: Report) -> list[str]:
-    """Returns the calls that cannot be queued, as their id has been used."""
+    """Returns the calls that cannot be queued, as they are too long or their id has been used."""
     queue, lapsed = desk.queue, []
     known = {call.id for call in queue.reported_by(id)}
     for gone in known.difference(report.waiting):
@@ -120,7 +124,8 @@ def _store_calls(desk: Desk, id: str, key: ReportingKey, report: Report) -> list
     for sent in report.new_calls:
         if sent.id in report.waiting and sent.id not in known:
             call = _as_queued_here(sent, id, key, report.standing)
-            if queue.add(call, reporter=id, life=_CALL_LIFE_SECONDS):
+            is_short = len(msgspec.json.encode(replace(call, arguments={}))) <= _MAX_QUESTION_BYTES
+            if is_short and queue.add(call, reporter=id, life=_CALL_LIFE_SECONDS):
                 desk.record(_waiting_entry(call))
                 webhook.announce_waiting(desk.host, call)
             else:

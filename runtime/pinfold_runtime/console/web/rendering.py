@@ -15,7 +15,7 @@ from pinfold_runtime.host.approvals import showing
 from pinfold_runtime.host.journal import wording
 from pinfold_runtime.report.words import counted
 
-_ESCAPE = re.compile(r"(\\u[0-9a-f]{4})|\\.")
+_ESCAPE = re.compile(r"(\\u[0-9a-f]{4})|\\\\")
 _CODE = re.compile(r"`([^`\n]+)`")
 
 

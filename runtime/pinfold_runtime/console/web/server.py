@@ -38,6 +38,7 @@ async def serve(host: Host, settings: Settings, say: Callable[[str], None]) -> N
             "run `pinfold admin key NAME` in the policy repository, and deploy",
         )
     with settings.bind() as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each page takes 40 ms
         url = _url(settings, listener)
 
         def show_link(token: str) -> None:

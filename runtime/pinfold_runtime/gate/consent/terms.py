@@ -76,6 +76,7 @@ class Terms:
     def question(self) -> Approval:
         call, target = self.call, self.call.permit.target
         name = call.catalog.caller.name
+        # Someone who came by an OIDC token, as ISSUER:SUBJECT.
         is_person = name not in self.policy.agents and name not in self.policy.audiences
         return Approval(
             id=os.urandom(6).hex(),
@@ -95,7 +96,7 @@ class Terms:
             reason=call.enforcer.mask.text(self.decision.detail),
             needs=self.needs,
             remember=self.remember,
-            people=(name,) if is_person else (),
+            people=(name, name.partition(":")[2]) if is_person else (),
         )
 
     def _is_for_same_tool(self, asked: "Terms") -> bool:

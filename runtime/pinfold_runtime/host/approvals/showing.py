@@ -9,7 +9,6 @@ from pinfold_runtime.core.units import moment
 from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.approvals.model import Approval, EarlierRun, Need, unmet
 
-_ESCAPE = re.compile(r"\\.")
 _PLAIN_NAME = re.compile(r"[\w.$-]+", re.ASCII)
 _OUTCOMES = {"ok": "succeeded", "error": "failed"}
 
@@ -91,4 +90,5 @@ def _as_json(value: object) -> str:
 
 
 def _broken(text: str) -> str:
-    return _ESCAPE.sub(lambda found: "\\n\n" if found[0] == "\\n" else found[0], text)
+    """An escaped backslash before an `n` is no line break."""
+    return r"\\".join(part.replace(r"\n", "\\n\n") for part in text.split(r"\\"))
