@@ -56,7 +56,7 @@ def print_outcome(candidate: Candidate, outcome: Outcome) -> None:
         if access := _access(candidate):
             say(f"  {access}")
         for name in candidate.secrets:
-            say(f"  its secret went to this host's store, as ${{secret:{name}}}")
+            say(f"  its secret goes to this host's store, as ${{secret:{name}}}")
         for note in candidate.notes:
             say(f"  warning: {note}")
         return

@@ -7,7 +7,7 @@ import typer
 
 from pinfold.completing import complete_callers, complete_servers, complete_tools
 from pinfold_runtime.core.errors import PinfoldError, UsageError
-from pinfold_runtime.core.policy import ToolClass
+from pinfold_runtime.core.policy import Policy, ToolClass
 
 if TYPE_CHECKING:
     from pinfold_compiler.edit.selection import Selection
@@ -52,6 +52,7 @@ FromCall = Annotated[
 
 
 def selection_of(
+    policy: Policy,
     server: str | None,
     tools: list[str] | None,
     classes: list[ClassName] | None,
@@ -67,7 +68,7 @@ def selection_of(
         if server or classes or prompts or resources:
             raise UsageError("--from-call names the server and tool itself", "give it alone")
         call = _find_call(from_call)
-        return _selection_of_call(call), _split(to) or [call.caller or ""]
+        return _selection_of_call(policy, call), _split(to) or [call.caller or ""]
     if server is None:
         raise UsageError("no server is named", "give SERVER [TOOL]..., or --from-call ID")
     if not _split(to):
@@ -96,22 +97,20 @@ def _find_call(id: str) -> "Record":
     return decisions[0]
 
 
-def _selection_of_call(call: "Record") -> "Selection":
-    from pinfold_compiler.edit.selection import Selection
-    from pinfold_compiler.globs import is_glob
+def _selection_of_call(policy: Policy, call: "Record") -> "Selection":
+    from pinfold_compiler.edit.selection import Selection, literally
+    from pinfold_compiler.traffic.calls import Names
 
-    name, kind = call.name or "", (call.method or "").partition("/")[0]
-    # The caller chose the name, and a glob would select more than it asked for.
-    is_pattern = "*" in name if kind == "resources" else is_glob(name)
-    if not call.server or not name or is_pattern or kind not in ("tools", "prompts", "resources"):
+    is_call = call.method in ("tools/call", "prompts/get", "resources/read")
+    target = Names(policy).target(call.method, call.server, call.name) if is_call else None
+    # The caller chose the name, and a pattern would select more than it asked for.
+    if not (target and target.name and target.server in policy.servers) or "*" in target.name:
         raise PinfoldError(
-            f'that call was for "{name or call.method}", which is on no server of the policy',
+            f'that call was for "{call.name or call.method}", which is on no server of the policy',
             "name the server and the tool instead",
         )
-    named = {kind: (name,)}
-    return Selection(
-        call.server,
-        tools=named.get("tools", ()),
-        prompts=named.get("prompts", ()),
-        resources=named.get("resources", ()),
-    )
+    if target.kind == "resource":
+        return Selection(target.server, resources=(target.name,))
+    if target.kind == "prompt":
+        return Selection(target.server, prompts=literally([target.name]))
+    return Selection(target.server, tools=literally([target.name]))

@@ -1,11 +1,11 @@
 """Whether a server works on this host now, found out by starting it."""
 
-import asyncio
 from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
+from pinfold_compiler.in_turns import in_turns
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Policy
@@ -17,8 +17,6 @@ from pinfold_runtime.report.quarantine import differences_from_pin
 from pinfold_runtime.report.reach import rule_servers
 from pinfold_runtime.upstream.listing import snapshot
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn
-
-_SERVERS_AT_ONCE = 8
 
 State = Literal[
     "ok", "disabled", "unchecked", "not pinned", "held", "quarantined", "drifted",
@@ -49,7 +47,7 @@ def check_servers(
     quarantines = Quarantines(host)
     held, confined = quarantines.holds(), quarantines.in_force(policy)
 
-    async def check(name: str, slots: asyncio.Semaphore) -> tuple[str, Health]:
+    async def check(name: str) -> tuple[str, Health]:
         server, show = policy.servers[name], f"`pinfold quarantine show {name}` says what to do"
         if not server.enabled:
             return name, Health("disabled", "", f"`pinfold server enable {name}` switches it on")
@@ -61,14 +59,9 @@ def check_servers(
             return name, Health("not pinned", "it has no current pin", f"run `pinfold pin {name}`")
         if timeout is None:
             return name, Health("unchecked")
-        async with slots:
-            return name, await _live(host, policy, name, timeout, caller)
+        return name, await _live(host, policy, name, timeout, caller)
 
-    async def check_all() -> dict[str, Health]:
-        slots = asyncio.Semaphore(_SERVERS_AT_ONCE)
-        return dict(await asyncio.gather(*(check(name, slots) for name in names)))
-
-    return asyncio.run(check_all())
+    return dict(in_turns(check, names))
 
 
 async def _live(

@@ -1,5 +1,6 @@
 import itertools
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,12 +13,14 @@ from pinfold_compiler.edit.policy_edit import PolicyEdit
 from pinfold_compiler.edit.revoking import revoke
 from pinfold_compiler.edit.selection import Selection
 from pinfold_compiler.folder import read_folder
+from pinfold_compiler.release import apply_policy
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.home import Host
-from pinfold_runtime.host.journal import Entry, record
+from pinfold_runtime.host.journal.query import Reader
 from pinfold_runtime.report.reach import Survey, all_callers
 from tests.editing.conftest import FS, GIT, write_policy
+from tests.support.client import Client
 
 
 def test_grant_writes_a_rule_and_says_what_can_be_called(pinfold, folder):
@@ -70,14 +73,17 @@ def test_grant_says_when_another_rule_decides(pinfold, folder):
     assert report["can_call"]["personal"]["read_file"] == "allow"
 
 
-def test_grant_from_a_refused_call(pinfold, folder, refused):
-    for id, name in (("c1", "write_file"), ("c2", "*")):
-        call = {"call": id, "caller": "bot", "server": "fs", "method": "tools/call", "name": name}
-        record(Host(), Entry(kind="decision", decision="deny", **call))
-    assert pinfold.json("grant", "--from-call", "c1")["can_call"] == {
-        "bot": {"write_file": "approve"}
-    }
-    assert "on no server" in refused("grant", "--from-call", "c2")
+@pytest.mark.parametrize("scope", [("--server", "fs"), ()])
+def test_grant_from_a_refused_call(pinfold, folder, refused, scope):
+    apply_policy(Host(), compile_folder(folder).valid_policy())
+    with Client(pinfold, "--as", "bot", *scope) as client:
+        for name in ("write_file", "*"):
+            assert "error" in client.call(name if scope else f"fs__{name}")
+    with closing(Reader(Host())) as journal:
+        named, glob = (record for record in journal.records() if record.kind == "decision")
+    report = pinfold.json("grant", "--from-call", named.call)
+    assert report["can_call"] == {"bot": {"write_file": "approve"}}
+    assert "on no server" in refused("grant", "--from-call", glob.seq)
 
 
 def revoked(folder, rules, selection, to="team"):

@@ -6,6 +6,10 @@ from tests.fuzzing import targets
 
 FOUND = [
     (targets.uri, b"https:/././/./.%a7e"),
+    (targets.yaml_edit, b"nts:\n ? t"),
+    (targets.client_file, b"// comment"),
+    (targets.client_file, b" \x1c"),
+    (targets.client_file, b"/* open"),
 ]
 
 

@@ -1,7 +1,9 @@
 import json
 import os
 import re
+import select
 import subprocess
+import termios
 from pathlib import Path
 
 import httpx
@@ -77,6 +79,27 @@ def test_a_server_that_needs_a_key_is_off_until_it_has_one(pinfold, folder, scri
     pinfold("secret", "set", "locked", input=TOKEN)
     pinfold("server", "enable", "locked")
     assert load_policy(folder).grants["personal-locked"].tools == {"locked": ("act",)}
+
+
+def test_on_a_terminal_the_key_is_asked_for_and_not_echoed(pinfold, folder, scripted, host):
+    scripted.script = lambda http, seen: (
+        seen.headers.get("authorization") != f"Bearer {TOKEN}"
+        and http.reply(401 if seen.path == "/mcp" else 404)
+    )
+    ours, theirs = os.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    command, shown = [PINFOLD, "server", "add", "locked", scripted.url], b""
+    with subprocess.Popen(
+        command, cwd=pinfold.cwd, env=pinfold.env, start_new_session=True, **streams
+    ):
+        while b"Enter skips" not in shown or termios.tcgetattr(theirs)[3] & termios.ECHO:
+            shown += os.read(ours, 4096) if select.select([ours], [], [], 0.05)[0] else b""
+        os.write(ours, f"{TOKEN}\n".encode())
+        while b"Next:" not in shown:
+            shown += os.read(ours, 4096)
+    os.close(ours), os.close(theirs)
+    assert TOKEN.encode() not in shown and known_values(host) == [TOKEN]
+    assert load_policy(folder).servers["locked"].enabled
 
 
 def test_add_signs_in_rename_moves_that_and_remove_ends_it(pinfold, folder, host, protected):  # noqa: F811

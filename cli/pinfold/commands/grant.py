@@ -54,11 +54,11 @@ def grant(
     from pinfold.edits import begin, conclude
     from pinfold_compiler.edit import granting
 
+    edit, terms = begin(policies, file), granting.Terms(mode, when, expires, reason)
     selection, callers = selecting.selection_of(
-        server, tools, classes, prompts, resources, to, from_call
+        edit.before.draft, server, tools, classes, prompts, resources, to, from_call
     )
     selection = replace(selection, excepted=tuple(excepted or ()))
-    edit, terms = begin(policies, file), granting.Terms(mode, when, expires, reason)
     rules = {
         caller: granting.grant(
             edit,

@@ -33,10 +33,10 @@ def revoke(
     from pinfold.edits import begin, conclude
     from pinfold_compiler.edit import revoking
 
-    selection, callers = selecting.selection_of(
-        server, tools, classes, prompts, resources, to, from_call
-    )
     edit = begin(policies)
+    selection, callers = selecting.selection_of(
+        edit.before.draft, server, tools, classes, prompts, resources, to, from_call
+    )
     # Audiences go first, since an agent may have the access through one of them.
     for caller in sorted(callers, key=lambda name: edit.has("agents", name)):
         revoking.revoke(edit, selection, caller, deny)

@@ -11,7 +11,7 @@ from pinfold_runtime.core.values import Json
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 # Each passes over all else in one match, since a client's file can be many megabytes.
-_COMMENT = re.compile(rf"(?:{_STRING}|[^\"/]++)++|(//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z))")
+_COMMENT = re.compile(rf"(?:{_STRING}|[^\"/]++)++|(//[^\r\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)")
 _TRAILING_COMMA = re.compile(rf"(?:{_STRING}|[^\",]++|,(?!\s*+[}}\]]))++|(,)")
 _TO_NEXT = re.compile(r"[\s,:]*")
 _decode = json.JSONDecoder().raw_decode
@@ -27,7 +27,7 @@ class _Member(NamedTuple):
 def parse(text: str) -> Any:
     """Raises ValueError. An empty file is an empty object, as clients take it."""
     plain = _plain(text)
-    return json.loads(plain) if plain.strip() else {}
+    return json.loads(plain) if plain.strip(" \t\r\n") else {}
 
 
 def with_members(text: str, route: Sequence[str], removed: Collection[str], added: Json) -> str:
@@ -35,9 +35,7 @@ def with_members(text: str, route: Sequence[str], removed: Collection[str], adde
     if not _plain(text).strip():
         text += "\n" * (bool(text) and not text.endswith("\n")) + "{}\n"
     plain = _plain(text)
-    start = plain.find("{")
-    if start < 0:
-        raise ValueError("a comment is never closed")
+    start = plain.index("{")
     for depth, step in enumerate(route):
         found = [member for member in _members(plain, start) if member.key == step]
         if not found or plain[found[-1].value] != "{":

@@ -41,7 +41,9 @@ class Location(Struct, frozen=True):
 
 def existing_files(here: Path) -> list[Location]:
     """This person's own files, then those of the project that `here` is in."""
-    root = next((p for p in (here, *here.parents) if (p / ".git").exists()), here)
+    from pinfold_compiler.starter import repository_root  # slow to load, and not for `wrap`
+
+    root = repository_root(here) or here
     locations = [location for client in CLIENTS.values() for location in user_files(client)]
     locations += [
         Location(client, project / client.project_file, project)

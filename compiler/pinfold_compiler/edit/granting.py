@@ -165,7 +165,7 @@ def _distinct(names: tuple[str, ...]) -> list[str]:
 
 def _expiry(text: str) -> str:
     if "-" not in text:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + parse_duration(text)))
+        text = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + parse_duration(text)))
     if parse_expiry(text) <= time.time():
         raise UsageError(f"{text} is in the past", "give a later day, or a duration such as 7d")
     return text

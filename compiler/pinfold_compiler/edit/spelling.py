@@ -58,7 +58,8 @@ def _escaped(char: str) -> str:
 
 
 def _reads_back_plain(text: str, in_flow: bool) -> bool:
-    if text in ("<<", "=") or "${" in text:  # other YAML tools and templates give these a meaning
+    # Other YAML parsers and templates read these differently.
+    if text in ("<<", "=") or "${" in text or (in_flow and ("?" in text or text[:1] == ":")):
         return False
     written = f"{{{text}: [{text}]}}" if in_flow else f"{text}:\n- {text}"
     document = Document("", "", written.encode())

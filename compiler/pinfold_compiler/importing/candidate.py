@@ -29,6 +29,17 @@ class Candidate:
     secrets: dict[str, str] = field(default_factory=dict)  # values that are yet to be stored
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.check()
+
+    def check(self) -> None:
+        if self.entry.get("command") == "":
+            raise UsageError("its command is empty", "name the program that starts the server")
+        try:
+            msgspec.json.encode(self.entry)
+        except UnicodeEncodeError:
+            raise UsageError("one of its values is not UTF-8 text", "type it anew") from None
+
     @property
     def launch(self) -> Launch:
         return msgspec.convert(self.entry, Launch)

@@ -73,6 +73,7 @@ def customise(candidates: list[Candidate], name: str | None, flags: Flags) -> No
     for key, pairs in (*additions.items(), ("oauth", flags.oauth.items())):
         if merged := entry.get(key, {}) | dict(pairs):
             entry[key] = merged
+    candidate.check()
 
 
 def _variable(text: str) -> tuple[str, str]:

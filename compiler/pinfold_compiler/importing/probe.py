@@ -1,7 +1,8 @@
 """Trying a candidate out. Nothing is written, and no stored secret is replaced."""
 
-import asyncio
 import os
+import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
@@ -10,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pinfold_compiler.importing.candidate import Candidate
+from pinfold_compiler.in_turns import in_turns
 from pinfold_compiler.pinning import Pinner, PinResult
 from pinfold_compiler.probing import check_steadiness, pinning_endpoint
 from pinfold_compiler.servers import ServerSetup
@@ -19,11 +21,11 @@ from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.host import credentials
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.placeholders import PLACEHOLDER, map_texts, secret_names
-from pinfold_runtime.host.secrets import missing_secrets, set_secret
+from pinfold_runtime.host.secrets import list_secrets, missing_secrets, set_secret
 from pinfold_runtime.upstream.listing import snapshot
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, UpstreamError
 
-_SERVERS_AT_ONCE = 8
+_PASSING_NAME = re.compile(r"\.trial-[0-9a-f]{8}$")
 
 Status = Literal["ready", "needs a secret", "needs a key", "needs a sign-in", "failed"]
 
@@ -40,21 +42,15 @@ class Outcome(Struct, frozen=True):
 
 
 def probe_all(pinner: Pinner, candidates: Sequence[tuple[Candidate, ServerSetup]]) -> list[Outcome]:
-    async def all_of_them() -> list[Outcome]:
-        slots = asyncio.Semaphore(_SERVERS_AT_ONCE)
-
-        async def in_turn(candidate: Candidate, setup: ServerSetup) -> Outcome:
-            async with slots:
-                return await _probe(pinner, candidate, setup)
-
-        return await asyncio.gather(*(in_turn(*pair) for pair in candidates))
-
-    return asyncio.run(all_of_them())
+    return in_turns(lambda pair: _probe(pinner, *pair), candidates)
 
 
 @contextmanager
 def trial_endpoint(host: Host, candidate: Candidate, setup: ServerSetup) -> Iterator[Endpoint]:
     """New secrets go by passing names, so that a wrong one cannot replace one that works."""
+    for secret in list_secrets(host):  # left by a probe that was killed
+        if _PASSING_NAME.search(secret.name) and secret.set_at < time.time() - 86_400:
+            credentials.remove(host, "secret", secret.name, None)
     passing = {name: f"{name}.trial-{os.urandom(4).hex()}" for name in candidate.secrets}
 
     def for_trial(kind: str, name: str) -> str | None:
