@@ -18,7 +18,8 @@ PANELS = {
     "Release": "build keygen sign publish apply",
     "Deploy": "trust verify deploy sync service backup",
     "Enforce": "run serve connect secret auth",
-    "Watch": "status doctor preflight quarantine approvals journal console files results",
+    "Watch": "status doctor preflight quarantine approvals journal console hosts webhook",
+    "Files and results": "files results",
 }
 _PANEL_OF = {name: panel for panel, names in PANELS.items() for name in names.split()}
 

@@ -17,6 +17,7 @@ from pinfold_runtime.host.volume import LocalVolume
         ("//srv//docs/./a/../b", "/srv/docs", True),
         ("/anything", "/", True),
         ("/srv/back\\slash", "/srv", True),
+        ("/srv/$id.tsx/Outer$Inner.class/%a%", "/srv", True),
         ("/" + "a" * 4095, "/", True),
         ("/srv/docs-old/a", "/srv/docs", False),
         ("/srv/docs/../keys", "/srv/docs", False),
@@ -50,6 +51,14 @@ def test_within_as_text(path, folder, inside):
 def test_a_path_that_can_be_read_in_two_ways_is_an_error(path):
     with pytest.raises(ValueError, match="path"):
         within(path, "/caf\xe9")
+
+
+@pytest.mark.parametrize(
+    "path", ["/$HOME/keys", "/ke${a}ys", "/$no_proxy/keys", "/keys/$_/..", "C:\\%HomePath%\\keys"]
+)
+def test_a_path_with_a_variable_that_a_server_may_expand_is_an_error(path):
+    with pytest.raises(ValueError, match="variable"):
+        within(path, "/keys")
 
 
 def test_within_follows_links_for_a_local_server(tmp_path):

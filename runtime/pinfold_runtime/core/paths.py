@@ -11,6 +11,9 @@ MAX_PATH_CHARS = 4096
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\[^\\/?.][^\\/]*[\\/][^\\/]+")
 # Windows drops a trailing dot or space, and reads what follows a colon as a stream's name.
 _WINDOWS_ALIAS = re.compile(r"[^\\/.][. ]+(?:[\\/]|$)|(?:^|[\\/])(?:\.{3,}|[. ]* )(?:[\\/]|$)|:")
+# The git server expands these. Other names, as in `$id.tsx`, are in no server's environment.
+_VARIABLE = re.compile(r"\$(?:\{|(?:[A-Z_][A-Z0-9_]*|\w+_proxy|npm_config_\w+)\b)", re.ASCII)
+_WINDOWS_VARIABLE = re.compile(r"%[A-Za-z_][\w()]*%")
 
 
 class Volume(Protocol):
@@ -24,6 +27,8 @@ class Volume(Protocol):
 
 def within(path: str, folder: str, volume: Volume | None = None) -> bool:
     """Without a volume, as for a remote server or a test, both are resolved as text."""
+    if _VARIABLE.search(path) or (path[:1] != "/" and _WINDOWS_VARIABLE.search(path)):
+        raise ValueError("the path holds an environment variable, which some servers expand")
     path, folder = resolve(path, volume), resolve(folder, volume)
     if _is_inside(path, folder):
         return True

@@ -1,7 +1,6 @@
 """JSON values: their one encoding, their digest, and how they are shown to people."""
 
 import hashlib
-import re
 from typing import Any
 
 import msgspec
@@ -10,7 +9,6 @@ Json = dict[str, Any]
 
 encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
-_BEYOND_PLAIN_ASCII = re.compile(r"[^ -~]")
 # Unicode files these as letters, marks or symbols, yet they leave no ink.
 _BLANK_GLYPHS = (
     range(0x034F, 0x0350),
@@ -39,12 +37,14 @@ def is_invisible(char: str) -> bool:
 
 def visible(text: str, keep: str = "") -> str:
     """Spell control and invisible characters, bar those in `keep`, as JSON escapes."""
+    if text.isascii() and text.isprintable():
+        return text
+    hidden = {
+        ord(char): _spelled(char) for char in set(text).difference(keep) if is_invisible(char)
+    }
+    return text.translate(hidden) if hidden else text
 
-    def spell(found: re.Match[str]) -> str:
-        char = found[0]
-        if char in keep or not is_invisible(char):
-            return char
-        units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
-        return "".join(f"\\u{unit}" for unit in units)
 
-    return _BEYOND_PLAIN_ASCII.sub(spell, text)
+def _spelled(char: str) -> str:
+    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in units)
