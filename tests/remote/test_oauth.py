@@ -181,7 +181,7 @@ def test_a_token_is_renewed_before_it_expires(store, tmp_path, protected, issuer
     signed_in(where)
     issuer.lifetime = 3600
     protected.seen.clear()
-    eventually(lambda: user_behind(protected, where) and "refresh_token" in issuer.grants)
+    eventually(lambda: asyncio.run(snapshot(where)) and "refresh_token" in issuer.grants)
     assert all(seen.headers.get("authorization") for seen in protected.seen)
     assert known_values(where.host).count(issuer.tokens[-1].refresh_token) == 1
 
