@@ -1,6 +1,7 @@
 import os
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -114,7 +115,8 @@ def test_a_backup_needs_state_and_a_place_outside_it(host, tmp_path):
     cases = [
         (Host(tmp_path / "typo"), tmp_path / "backup", "no state"),
         (host, host.home / "backup", "inside the state"),
-        (host, tmp_path / "missing" / "backup", "cannot back up"),
+        (host, tmp_path / "missing" / "backup", "cannot back up .*: No such file or directory$"),
+        (host, Path(), "not a plain file"),
     ]
     for source, target, reason in cases:
         with pytest.raises(PinfoldError, match=reason):
@@ -127,3 +129,9 @@ def test_on_postgresql_a_backup_holds_the_key_and_says_what_it_lacks(shared_stor
     assert "pg_dump" in pinfold("backup", "create", "state.backup").stderr
     restore_backup(new := Host(pinfold.cwd / "new"), pinfold.cwd / "state.backup", "sesame", False)
     assert known_values(new) == ["hunter2hunter2"]
+
+
+def test_a_backup_goes_where_a_link_points(host, tmp_path):
+    (tmp_path / "link").symlink_to("on-another-disk")
+    create_backup(host, tmp_path / "link", "sesame")
+    assert (tmp_path / "on-another-disk").read_bytes().startswith(b"pinfold backup")

@@ -217,6 +217,11 @@ def test_a_stored_credential_goes_to_its_own_origin_only(host, publisher):
         ("oci://policy", "does not name an artifact"),
         ("oci://registry.invalid/Acme/policy", "does not name an artifact"),
         ("file://share/b.pinfold", "three slashes"),
+        ("file://[", "three slashes"),
+        ("", "is empty"),
+        ("registry.invalid/acme/policy:latest", "no folder here"),
+        ("localhost:5000/acme/policy", "no folder here"),
+        ("https:/policy.invalid/b.pinfold", "no folder here"),
     ],
 )
 def test_a_bad_address_is_refused_before_any_request(host, address, reason):

@@ -64,6 +64,33 @@ def test_a_systemd_service_is_installed_started_stopped_and_removed(pinfold, ask
     assert not unit.exists()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("sync /srv/policy --every soon", "not a duration"),
+        ("sync /srv/policy --once", "leave out --once"),
+        ("sync /srv/policy --trust typo.json", "cannot read the trust file"),
+        ("sync https://ci:hunter2@policy.invalid/", "password in an address"),
+        ("serve --listen 0.0.0.0:8787", "--behind-proxy"),
+        ("serve --tls-cert typo.pem --tls-key typo.key", "typo.pem"),
+    ],
+)
+def test_a_service_that_could_never_run_is_not_installed(pinfold, asked, arguments, cause):
+    assert cause in pinfold("service", "install", *arguments.split(), exits=None).stderr
+    assert not list(pinfold.user_home.rglob("*.service"))
+
+
+def test_an_install_that_the_service_manager_refuses_changes_nothing(pinfold, asked):
+    pinfold("service", "install", "sync", "./not-there-yet")
+    (unit,) = pinfold.user_home.rglob("*.service")
+    before = unit.read_text()
+    assert f"WorkingDirectory={pinfold.cwd}/" in before
+    pinfold.write("bin/systemctl", "#!/bin/sh\nexit 1\n")
+    pinfold("service", "install", "sync", "/srv/policy", exits=1)
+    pinfold("service", "install", "serve", exits=1)
+    assert [each.read_text() for each in unit.parent.iterdir()] == [before]
+
+
 def test_a_launchd_service_runs_the_command_with_its_relative_paths(
     pinfold, host, asked, monkeypatch
 ):

@@ -2,14 +2,16 @@
 
 import importlib
 import sys
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from pinfold.bundles import print_fields
 from pinfold.options import example, new_command
 from pinfold.output import say
-from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.errors import PinfoldError, UsageError
+from pinfold_runtime.core.units import parse_duration, parse_size
 from pinfold_runtime.host.home import Host
 
 if TYPE_CHECKING:
@@ -41,10 +43,14 @@ def install(
     """Set the command up as a service of this account, or change its arguments."""
     from pinfold_runtime.host import services
 
-    # A misspelt option should fail here, not in the service's log.
+    # A slip should fail here, not every five seconds in the service's log.
     command = typer.main.get_command(importlib.import_module(f"pinfold.commands.{name}").app)
-    command.make_context(f"pinfold {name}", list(arguments or ()))
+    options = command.make_context(f"pinfold {name}", list(arguments or ())).params
     host = Host()
+    if name == "sync":
+        _check_sync(host, options)
+    else:
+        _check_serve(options)
     service = services.service_named(host, name)
     job = services.job_for(host, [name, *(arguments or ())])
     if only_print:
@@ -78,6 +84,29 @@ def uninstall(name: Name) -> None:
 
     services.uninstall(_installed(name))
     say(f"Removed {name}.")
+
+
+def _check_sync(host: Host, options: dict[str, Any]) -> None:
+    from pinfold.commands.sync import parse_interval
+    from pinfold_runtime.host.channels.address import open_channel
+    from pinfold_runtime.host.trusting import read_trust_file
+
+    if options["once"]:
+        raise UsageError("a service that ends is started again at once", "leave out --once")
+    parse_interval(options["every"])
+    parse_duration(options["timeout"])
+    open_channel(host, options["address"], options["credential"])
+    if options["trust"]:
+        read_trust_file(Path(options["trust"]))
+
+
+def _check_serve(options: dict[str, Any]) -> None:
+    from pinfold_runtime.front.http.settings import Settings
+
+    parse_size(options["max_message"])
+    parse_duration(options["idle"])
+    proxies = tuple(options["behind_proxy"] or ())
+    Settings(options["listen"], options["tls_cert"], options["tls_key"], proxies).tls()
 
 
 def _installed(name: str) -> "Service":

@@ -59,9 +59,7 @@ def sync(
     from pinfold_runtime.host.sync import Follower
     from pinfold_runtime.host.trusting import follow_trust_file
 
-    if (interval := parse_duration(every)) < 0.1:
-        raise UsageError(f"--every {every} is too often", "give 100ms or more; 30s is usual")
-    host = Host()
+    host, interval = Host(), parse_interval(every)
     channel = open_channel(host, address, credential, parse_duration(timeout))
     if trust:
         follow_trust_file(host, trust)  # so that a wrong path ends the command
@@ -75,6 +73,12 @@ def sync(
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         log.info("following %s every %s", channel.name, every)
         _follow(host, follower, interval)
+
+
+def parse_interval(every: str) -> float:
+    if (interval := parse_duration(every)) < 0.1:
+        raise UsageError(f"--every {every} is too often", "give 100ms or more; 30s is usual")
+    return interval
 
 
 def _poll_once(host: Host, follower: "Follower") -> None:

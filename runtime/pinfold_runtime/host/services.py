@@ -59,7 +59,8 @@ def job_for(host: Host, arguments: Sequence[str]) -> Job:
         raise UsageError("an argument or variable holds a control character", "remove it")
     # The current folder may be gone tomorrow, so it is used only if a path depends on it.
     paths = [path for value in values for path in {value, value.partition("=")[2]}]
-    needs_here = any(os.path.exists(path) and not os.path.isabs(path) for path in paths)
+    relative = (path for path in paths if not os.path.isabs(path))
+    needs_here = any(os.path.exists(path) or path.startswith(("./", "../")) for path in relative)
     return Job(arguments, env, os.getcwd() if needs_here else str(Path.home()))
 
 
@@ -70,8 +71,17 @@ def service_named(host: Host, name: str, platform: str = sys.platform) -> Servic
 
 
 def install(service: Service, job: Job) -> None:
+    """If the service manager refuses, the earlier definition stays, or none."""
+    earlier = service.path.read_bytes() if os.path.isfile(service.path) else None
     write_atomically(service.path, service.render(job), private=True)
-    service.register()
+    try:
+        service.register()
+    except PinfoldError:
+        if earlier is None:
+            service.path.unlink()
+        else:
+            write_atomically(service.path, earlier, private=True)
+        raise
 
 
 def uninstall(service: Service) -> None:

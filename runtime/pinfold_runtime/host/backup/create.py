@@ -25,7 +25,10 @@ _TRANSIENT = (".lock", ".tmp", ".db-wal", ".db-shm", "approvals.db")
 def create_backup(host: Host, target: Path, passphrase: str) -> None:
     if not host.home.is_dir() or not any(host.home.iterdir()):
         raise PinfoldError(f"there is no state in {host.home}", "check PINFOLD_HOME")
-    if target.resolve().is_relative_to(host.home.resolve()):
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise PinfoldError(f"{target} is not a plain file", "name a file, such as pinfold.backup")
+    target = Path(os.path.realpath(target))
+    if target.is_relative_to(host.home.resolve()):
         raise PinfoldError("a backup inside the state would be lost with it", "put it elsewhere")
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
@@ -40,8 +43,11 @@ def create_backup(host: Host, target: Path, passphrase: str) -> None:
             os.fsync(file.fileno())
         os.replace(draft, target)
     except (OSError, sqlite3.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        if (culprit := getattr(error, "filename", None)) and Path(culprit) != draft:
+            cause = f"{cause}: {culprit}"
         raise PinfoldError(
-            f"cannot back up to {target}: {error}", "check the paths and the disk's free space"
+            f"cannot back up to {target}: {cause}", "check the paths and the disk's free space"
         ) from None
     finally:
         with suppress(OSError):

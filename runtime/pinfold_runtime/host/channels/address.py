@@ -1,14 +1,16 @@
 """From an address to its channel. Each kind is imported only when it is used."""
 
 import os
+import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from pinfold_runtime.core.errors import UsageError
 from pinfold_runtime.host.channels.base import TIME_LIMIT, Channel, ReadCredential
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.placeholders import fill_text, origin_of
 from pinfold_runtime.host.secrets import check_secret_name
+
+_HOST_OR_SCHEME = re.compile(r"(\w[\w-]*(?:\.[\w-]+)+|[\w.-]+:\d+|oci:|https?:)/", re.IGNORECASE)
 
 
 def open_channel(
@@ -19,7 +21,7 @@ def open_channel(
     if not is_url or scheme == "file":
         from pinfold_runtime.host.channels.folder import FolderChannel
 
-        return FolderChannel(_file_url_path(address) if is_url else Path(address))
+        return FolderChannel(_file_url_path(rest) if is_url else _plain_path(address))
     if scheme.lower() not in ("oci", "http", "https"):
         raise UsageError(
             f'Pinfold has no channel of the kind "{scheme[:20]}"',
@@ -51,9 +53,21 @@ def _value(host: Host, credential: str | None, origin: str) -> ReadCredential:
     return lambda: fill_text(f"${{secret:{credential}}}", host, sent_to=origin)
 
 
-def _file_url_path(address: str) -> Path:
+def _plain_path(address: str) -> Path:
+    """A slip must not be published to a new local folder, where no host would find it."""
+    if not address.strip():
+        raise UsageError("the address is empty", "if it comes from a variable, set that")
+    if (start := _HOST_OR_SCHEME.match(address)) and not os.path.isdir(start[1]):
+        raise UsageError(
+            f'"{start[0]}" is no folder here, and no address starts like that',
+            "start with oci:// or https://, or with ./ for a new folder",
+        )
+    return Path(address)
+
+
+def _file_url_path(after_scheme: str) -> Path:
     from urllib.request import url2pathname
 
-    if urlsplit(address).netloc not in ("", "localhost"):
+    if not (path := after_scheme.removeprefix("localhost")).startswith("/"):
         raise UsageError("a file:// address has three slashes", "write file:///PATH, or just PATH")
-    return Path(url2pathname(urlsplit(address).path))
+    return Path(url2pathname(path))
