@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 from pinfold_runtime.core.errors import PinfoldError
@@ -12,6 +13,7 @@ _KEEP_RUNNING = frozenset({"serve", "sync", "console", "connect", "wrap"})
 
 def main() -> None:
     try:
+        _require_working_folder()
         if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
             gc.disable()  # until `run` has loaded, as all that it makes by then will stay
             from pinfold.run import run_from
@@ -29,6 +31,15 @@ def main() -> None:
         if error.help:
             print(" help:", visible(error.help, keep="\n"), file=sys.stderr)
         sys.exit(error.exit_code)
+    except KeyboardInterrupt:  # outside typer: in `run`, or while a command loads
+        sys.exit(130)
+
+
+def _require_working_folder() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise PinfoldError("the current folder was deleted", "change to one that exists") from None
 
 
 if __name__ == "__main__":

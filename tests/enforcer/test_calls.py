@@ -160,6 +160,8 @@ def test_what_is_too_long_deep_or_malformed_fails_alone(pinfold, fake, run):
     assert client.response(None)["error"]["code"] == -32700
     broken = '{"id":ID,"result":{"content":[\r{"type":"text","text":"caf\xe9"}\r]}}'
     assert text_of(client.call("act", raw=broken)) == "caf\ufffd"
+    cut = r'{"id":ID,"result":{"content":[{"type":"text","text":"\ud83d\ude00\\ud83d\ud83d"}]}}'
+    assert text_of(client.call("act", raw=cut)) == "\U0001f600\\ud83d\ufffd"
     assert "Listening!\\u001b" in client.stderr
 
 
@@ -236,6 +238,15 @@ def test_older_clients_get_only_content_that_they_know(pinfold, fake, run):
     }
     answer = run(version="2025-03-26").call("act", result=result)["result"]
     assert answer == {"content": [{"type": "text", "text": "x://y"}]}
+
+
+def test_the_root_is_nobodys_workspace(pinfold, fake, run):
+    in_workspace = grant("s", when="args.path.within(host.workspace)")
+    deploy(
+        pinfold, {"s": fake(tools=[tool("read", path="string")]).entry}, grants={"g": in_workspace}
+    )
+    assert "isError" not in run().call("read", path=f"{pinfold.cwd}/a")["result"]
+    assert "No grant" in refusal(run(cwd="/").call("read", path="/etc/passwd"))
 
 
 def test_with_no_bundle_nothing_is_allowed_until_one_comes(pinfold, fake, run):

@@ -28,7 +28,9 @@ def text_of(response):
 class Client:
     """Runs `pinfold run ARGS`. `answer` replies to requests that a legacy client is sent."""
 
-    def __init__(self, pinfold, *args, version="2025-11-25", capabilities=None, answer=None):
+    def __init__(
+        self, pinfold, *args, version="2025-11-25", capabilities=None, answer=None, cwd=None
+    ):
         self.version = version
         self.capabilities = capabilities or {}
         self.answer = answer
@@ -39,7 +41,7 @@ class Client:
         with self._stderr.open("wb") as stderr:
             self.process = subprocess.Popen(
                 [PINFOLD, "run", *args],
-                cwd=pinfold.cwd,
+                cwd=cwd or pinfold.cwd,
                 env=pinfold.env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -208,7 +208,7 @@ class Backend:
                 raise _Crashed(connection.ended.result().message, connection.ended.result().help)
             if self._wants_check:
                 # A server that does one thing at a time lists only after its open calls.
-                async with _patiently(self.server.timeout if self.open_calls else 0):
+                async with _patiently(is_busy=lambda: self.open_calls > 0):
                     await self._check(connection, is_first=False)
             else:
                 await self._nap()
@@ -290,10 +290,22 @@ class _Crashed(UpstreamError):
 
 
 @contextlib.asynccontextmanager
-async def _patiently(extra_seconds: float = 0) -> AsyncIterator[None]:
+async def _patiently(is_busy: Callable[[], bool] = lambda: False) -> AsyncIterator[None]:
+    """The time counts only from when the server was last seen to be busy."""
+
+    async def extend(timeout: asyncio.Timeout) -> None:
+        while not timeout.expired():
+            if is_busy():
+                timeout.reschedule(asyncio.get_running_loop().time() + START_SECONDS)
+            await asyncio.sleep(START_SECONDS / 10)
+
     try:
-        async with asyncio.timeout(START_SECONDS + extra_seconds):
-            yield
+        async with asyncio.timeout(START_SECONDS) as timeout:
+            extending = asyncio.create_task(extend(timeout))
+            try:
+                yield
+            finally:
+                extending.cancel()
     except TimeoutError:
         raise UpstreamError(f"the server did not answer within {START_SECONDS:g} s") from None
     except RpcError as error:

@@ -14,7 +14,7 @@ from pinfold_runtime.gate.recorder import Recorder
 from pinfold_runtime.host.activation import Active, active_stamp, expiry_warning, load_active
 from pinfold_runtime.host.credentials import all_credentials
 from pinfold_runtime.host.database import StoreError
-from pinfold_runtime.host.home import Host, account_home
+from pinfold_runtime.host.home import Host, host_facts
 from pinfold_runtime.host.journal import Journal
 from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.host.quarantine import Hold, Quarantine, Quarantines
@@ -57,7 +57,7 @@ class Enforcer:
         self.networked = networked
         self.max_message_bytes = max_message_bytes
         self.loop = asyncio.get_running_loop()
-        self.host_facts = {"home": account_home(), "workspace": os.getcwd()}
+        self.host_facts = host_facts()
         self.quarantines = Quarantines(host)
         self.recorder = Recorder(Journal(host))
         self.active: Active | None = None
@@ -73,6 +73,7 @@ class Enforcer:
         self._oversight: asyncio.Task[None] | None = None
         self.listeners: set[Callable[[], None]] = set()  # told when any of the above has changed
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._secrets: dict[str, float] = {}  # and when each was found gone from the store
         self._version = self._stamp = _UNSEEN
         self._next_expiry = float("inf")
         self._is_fresh = False
@@ -127,9 +128,14 @@ class Enforcer:
             listener()
 
     def read_secrets(self) -> None:
-        values = known_values(self.host)
-        self.mask = Mask(values)
-        self.recorder.journal.set_known_secrets(values)
+        """A value that was replaced stays masked for the calls that had left by then."""
+        stored, now = known_values(self.host), time.monotonic()
+        oldest = min((call.began for call in self.running.values()), default=float("inf"))
+        earlier = {value: min(gone, now) for value, gone in self._secrets.items()}
+        self._secrets = {value: gone for value, gone in earlier.items() if gone >= oldest}
+        self._secrets |= dict.fromkeys(stored, float("inf"))
+        self.mask = Mask(self._secrets)
+        self.recorder.journal.set_known_secrets(self._secrets)
 
     def has_calls_on(self, connection: object) -> bool:
         return any(

@@ -10,8 +10,10 @@ from pinfold_runtime.core.errors import PinfoldError
 def write_atomically(path: Path, data: bytes, private: bool = False) -> None:
     """Keeps an existing file's permissions, and writes through a link to it."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+    draft = target.parent / f".{os.urandom(8).hex()}.tmp"
     try:
+        if path.exists() and not path.is_file():  # root could replace /dev/null
+            raise PinfoldError(f"cannot write {path}: it is not a plain file", "name a file")
         target.parent.mkdir(parents=True, exist_ok=True)
         kept = stat.S_IMODE(target.stat().st_mode) if target.exists() and not private else None
         mode = 0o600 if private or kept is not None else 0o666

@@ -48,6 +48,14 @@ def account_home() -> str:
     return _account()[1]
 
 
+def host_facts() -> dict[str, str]:
+    """What conditions see as `host`."""
+    here = os.getcwd()
+    # Desktop apps and services start in the root, and a grant on the workspace must not open that.
+    workspace = os.path.join(here, "nonexistent") if os.path.dirname(here) == here else here
+    return {"home": account_home(), "workspace": workspace}
+
+
 def _account() -> tuple[str, str]:
     if os.name != "posix":
         return os.getlogin(), os.path.expanduser("~")

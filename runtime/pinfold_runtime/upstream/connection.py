@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,12 +16,19 @@ from pinfold_runtime.host.placeholders import fill_text
 from pinfold_runtime.upstream.transport import Endpoint, NotRun, Transport, UpstreamError
 from pinfold_runtime.wire import messages, protocol
 from pinfold_runtime.wire.allocator import LARGE_BYTES, keep_freed_memory
-from pinfold_runtime.wire.messages import Message, RequestId, Result, RpcError
+from pinfold_runtime.wire.messages import (
+    Message,
+    RequestId,
+    Result,
+    RpcError,
+    without_half_characters,
+)
 
 log = logging.getLogger("pinfold")
 
 _MAX_SERVER_REQUESTS = 64
 _MAX_STRAY_REPORTS = 20
+_ANSWER_START = rb'\s*\{\s*(?:"(?:jsonrpc|id)"\s*:[^,]*,\s*)*"(?:result|error)"'
 
 
 class Observer(Protocol):
@@ -150,13 +158,18 @@ class Connection:
         try:
             message = messages.decode(frame)
         except RpcError as error:
-            self._unreadable(bytes(frame), error)
+            if (mended := without_half_characters(bytes(frame))) != bytes(frame):
+                self._parse(mended, cause)
+            else:
+                self._unreadable(mended, error)
             return
-        if isinstance(message, Message):
-            self._dispatch(message, cause)
-        elif not isinstance(frame, Raw):
-            for item in message:
+        if isinstance(message, list):
+            for item in () if isinstance(frame, Raw) else message:
                 self._parse(item, cause)
+        elif message.jsonrpc or message.result is not None or message.error is not None:
+            self._dispatch(message, cause)
+        else:  # a log line in JSON, which may have an `id` or a `method` of its own
+            self._ignore(bytes(frame))
 
     def _dispatch(self, message: Message, cause: RequestId | None) -> None:
         if message.method is None:
@@ -178,9 +191,12 @@ class Connection:
             waiting[0](answer)
 
     def _unreadable(self, frame: bytes, error: RpcError) -> None:
-        if b'"method"' not in frame[:100]:
+        if b'"method"' not in frame[:100] or re.match(_ANSWER_START, frame[:100]):
             problem = UpstreamError(f"its answer cannot be read. {error.message}")
             self._settle(messages.id_of_unreadable(frame), problem)
+        self._ignore(frame)
+
+    def _ignore(self, frame: bytes) -> None:
         self._strays += 1
         if self._strays <= _MAX_STRAY_REPORTS and frame.strip():
             shown = visible(self.endpoint.mask().text(frame.decode(errors="replace"))[:300])

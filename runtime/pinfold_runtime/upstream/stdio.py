@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
+from typing import cast
 
 from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.placeholders import fill
@@ -16,6 +18,26 @@ log = logging.getLogger("pinfold")
 
 _MAX_LOG_LINE = 64 << 10
 _EXIT_POLL_SECONDS = 0.5
+_FLOOD_LINES, _FLOOD_SECONDS = 500, 0.02
+
+
+class _PacedReader(LineReader):
+    """A server that prints without end gets a fifth of the time, so that the others go on."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._pipe = cast(asyncio.ReadTransport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        began = time.monotonic()
+        super().data_received(data)
+        spent = time.monotonic() - began
+        if spent > _FLOOD_SECONDS and data.count(b"\n") > _FLOOD_LINES:
+            self._pipe.pause_reading()
+            asyncio.get_running_loop().call_later(4 * spent, self._resume)
+
+    def _resume(self) -> None:
+        if not self._pipe.is_closing():
+            self._pipe.resume_reading()
 
 
 class StdioTransport:
@@ -41,9 +63,9 @@ class StdioTransport:
         self._pipes.append(self._input)
         self._writer = LineWriter(self._input)
         limit = endpoint.max_message_bytes
-        messages = LineReader(limit, peer.received, self._too_long, self._output_ended.set)
+        messages = _PacedReader(limit, peer.received, self._too_long, self._output_ended.set)
         self._pipes.append(await read_from(popen.stdout, messages))
-        remarks = LineReader(_MAX_LOG_LINE, self._remark, lambda _: None, lambda: None)
+        remarks = _PacedReader(_MAX_LOG_LINE, self._remark, lambda _: None, lambda: None)
         self._pipes.append(await read_from(popen.stderr, remarks))
         self._watcher = asyncio.create_task(self._report_exit(self._process))
 

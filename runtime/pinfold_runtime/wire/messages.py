@@ -15,6 +15,8 @@ Result = dict[str, Any]
 
 encode = msgspec.json.encode
 
+_SURROGATES = rb"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))"
+
 
 class Message(Struct):
     jsonrpc: str = ""
@@ -59,6 +61,11 @@ def decode(frame: bytes | Raw) -> Message | list[Raw]:
         raise RpcError(INVALID_REQUEST, "The message is nested too deeply.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise RpcError(PARSE_ERROR, f"The message is not valid JSON: {error}") from None
+
+
+def without_half_characters(frame: bytes) -> bytes:
+    """JavaScript that cuts text within an emoji leaves a lone surrogate, which is not Unicode."""
+    return re.sub(_SURROGATES, lambda found: rb"\ufffd" if found[1] else found[0], frame)
 
 
 def field(result: Result, key: str) -> Any:
