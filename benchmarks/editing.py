@@ -79,4 +79,4 @@ if __name__ == "__main__":
         os.environ["PINFOLD_HOME"] = str(scratch / "state")
         os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
         table("command", edits(scratch, "usual"), edits(scratch, "large"))
-        table("0.5 MB client file", client_file(scratch, 50), client_file(scratch, 500))
+        table("0.4 MB client file", client_file(scratch, 50), client_file(scratch, 500))

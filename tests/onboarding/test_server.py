@@ -19,6 +19,7 @@ from pinfold_runtime.host import credentials
 from pinfold_runtime.host.secrets import known_values, list_secrets, set_secret
 from tests.editing.conftest import POLICY, write_policy
 from tests.onboarding.conftest import TOKEN, everything_in
+from tests.remote.servers import on_uvicorn, sdk_server
 from tests.remote.test_oauth import issuer, protected  # noqa: F401
 from tests.support.cli import PINFOLD
 from tests.support.tools import node
@@ -79,6 +80,12 @@ def test_a_server_that_needs_a_key_is_off_until_it_has_one(pinfold, folder, scri
     pinfold("secret", "set", "locked", input=TOKEN)
     pinfold("server", "enable", "locked")
     assert load_policy(folder).grants["personal-locked"].tools == {"locked": ("act",)}
+
+
+def test_the_older_transport_is_found_out(pinfold, folder):
+    with on_uvicorn(lambda _: sdk_server([]).sse_app(sse_path="/events")) as url:
+        pinfold("server", "add", "old", f"{url}/events")
+    assert load_policy(folder).servers["old"].launch.transport == "sse"
 
 
 def test_on_a_terminal_the_key_is_asked_for_and_not_echoed(pinfold, folder, scripted, host):
