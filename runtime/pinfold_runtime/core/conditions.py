@@ -14,7 +14,7 @@ MAX_CONDITION_CHARS = 10_000
 
 _ARGS = re.compile(r"\bargs\b(?:\.([A-Za-z_]\w*+)(?!\s*[(/]))?")
 _NOW = re.compile(r"\bnow\b")
-_OTHER_VARIABLES = re.compile(r"\b(?:agent|tool|host|now)\b")
+_OTHER_VARIABLES = re.compile(r"\b(?:agent|tool|host|now)\b(?!\s*\()")
 _STATUS_PREFIX = re.compile(r"^[A-Z_]+: ")
 
 

@@ -1,8 +1,8 @@
 """What a server offers, and the reviewed record of it."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pinfold_runtime.core.values import Json
 
@@ -29,7 +29,7 @@ class Snapshot(Struct, frozen=True):
 class Previous(Struct, frozen=True, forbid_unknown_fields=True):
     """An earlier listing that still passes while a vendor rolls a change out."""
 
-    until: int  # Unix seconds
+    until: Annotated[int, Meta(ge=0, le=2**37)]  # Unix seconds
     listing: Listing
 
 
