@@ -1,4 +1,3 @@
-import os
 import time
 from typing import Annotated
 
@@ -50,13 +49,13 @@ def explain(
     from pinfold_compiler.trials import try_call
     from pinfold_runtime.core.callers import caller_named
     from pinfold_runtime.core.decision import Evaluator, Kind, Situation
-    from pinfold_runtime.host.home import account_home
+    from pinfold_runtime.host.home import host_facts
     from pinfold_runtime.host.volume import LocalVolume
 
     if prompt and resource:
         raise UsageError("--prompt and --resource are both given", "give one of them")
     kind: Kind = "prompt" if prompt else "resource" if resource else "tool"
-    host = {"home": account_home(), "workspace": os.getcwd()}
+    host = host_facts()
     arguments, situation = _object(args), Situation(parse_moment(at) if at else time.time(), host)
     compilation = compile_folder(find_policy_folder(policies))
     policy = compilation.valid_policy()
