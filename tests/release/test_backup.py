@@ -135,3 +135,11 @@ def test_a_backup_goes_where_a_link_points(host, tmp_path):
     (tmp_path / "link").symlink_to("on-another-disk")
     create_backup(host, tmp_path / "link", "sesame")
     assert (tmp_path / "on-another-disk").read_bytes().startswith(b"pinfold backup")
+
+
+def test_a_damaged_database_is_named_and_the_last_backup_stays(host, tmp_path):
+    (tmp_path / "backup").write_text("the last one")
+    (host.home / "journal.db").write_text("not a database")
+    with pytest.raises(PinfoldError, match=r"cannot copy .*journal\.db"):
+        create_backup(host, tmp_path / "backup", "sesame")
+    assert (tmp_path / "backup").read_text() == "the last one"

@@ -130,7 +130,7 @@ def test_past_its_expiry_a_stored_bundle_allows_nothing(host, monkeypatch):
     deploy(host, signed(100, life=DAY), "test")
     later = time.time() + DAY
     monkeypatch.setattr(time, "time", lambda: later)
-    with pytest.raises(BundleRefused, match="nothing is allowed: the bundle expired"):
+    with pytest.raises(BundleRefused, match="no longer passes: the bundle expired"):
         load_active(host)
     assert not host_status(host).enforcing
 
@@ -181,7 +181,7 @@ def test_rotating_a_key_keeps_the_bundle_and_removing_its_signer_ends_it(store, 
     stamp = active_stamp(host)
     change_trust(host, lambda old: without_signer(old, SECOND.public.name))
     assert active_stamp(host) != stamp
-    with pytest.raises(BundleRefused, match="nothing is allowed"):
+    with pytest.raises(BundleRefused, match="no longer passes"):
         load_active(host)
     assert journalled(host, "trust")[-1].detail["signers"] == []
 

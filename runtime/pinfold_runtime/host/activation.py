@@ -27,7 +27,7 @@ WARN_BEFORE_EXPIRY = 7 * 86_400
 class NoBundle(PinfoldError):
     def __init__(self) -> None:
         super().__init__(
-            "this host has no bundle, so nothing is allowed",
+            "this host has no bundle",
             "run `pinfold apply` in a policy repository, or `pinfold deploy` a signed bundle",
         )
 
@@ -73,7 +73,8 @@ def load_active(host: Host) -> Active:
     try:
         return _check(stored)
     except BundleRefused as fault:
-        raise BundleRefused(f"nothing is allowed: {fault.message}", fault.help) from None
+        problem = f"the active bundle no longer passes: {fault.message}"
+        raise BundleRefused(problem, fault.help) from None
 
 
 def active_stamp(host: Host) -> object:

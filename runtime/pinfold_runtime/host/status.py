@@ -14,6 +14,7 @@ from pinfold_runtime.host.attempts import Attempts, Failure, Sync, attempts
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.deployment import Deployment
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.journal.store import open_store
 from pinfold_runtime.host.quarantine import Hold, Quarantine, Quarantines
 from pinfold_runtime.host.server_status import ServerStatus, server_statuses
 from pinfold_runtime.host.trusting import summary
@@ -63,11 +64,12 @@ def host_status(host: Host) -> Status:
         raise
     except PinfoldError as error:
         problem = error
+    problem = problem or _journal_fault(host)
     trust, seal = deployment.trust(), deployment.seal()
     floor = deployment.floors().get(trust.policy) if trust and not trust.own else None
     return Status(
-        enforcing=active is not None,
-        problem=problem.message if problem else None,
+        enforcing=problem is None,
+        problem=f"nothing is allowed: {problem.message}" if problem else None,
         help=problem.help if problem else None,
         bundle=BundleSummary.of(seal.verified) if seal else None,
         source=seal.source if seal else None,
@@ -81,6 +83,15 @@ def host_status(host: Host) -> Status:
         servers=_servers(host, active.policy) if active else {},
         warnings=_warnings(active, tried),
     )
+
+
+def _journal_fault(host: Host) -> StoreError | None:
+    """No call leaves without its record."""
+    try:
+        open_store(host).close()
+    except StoreError as error:
+        return error
+    return None
 
 
 def _servers(host: Host, policy: Policy) -> dict[str, ServerStatus]:

@@ -42,10 +42,10 @@ def create_backup(host: Host, target: Path, passphrase: str) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
-    except (OSError, sqlite3.Error) as error:
-        cause = getattr(error, "strerror", None) or error
-        if (culprit := getattr(error, "filename", None)) and Path(culprit) != draft:
-            cause = f"{cause}: {culprit}"
+    except OSError as error:
+        cause = error.strerror
+        if error.filename and Path(error.filename) != draft:
+            cause = f"{cause}: {error.filename}"
         raise PinfoldError(
             f"cannot back up to {target}: {cause}", "check the paths and the disk's free space"
         ) from None
@@ -78,6 +78,12 @@ def _snapshot(database: Path, scratch: Path) -> Path:
     """A plain copy would miss what is still in the write-ahead log."""
     copy = scratch / database.name
     copy.touch(mode=0o600)
-    with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy)) as target:
-        source.backup(target)
+    try:
+        with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+    except sqlite3.Error as error:
+        raise PinfoldError(
+            f"cannot copy {database}: {error}",
+            "check the disk's free space; if the file is damaged, restore an earlier backup",
+        ) from None
     return copy
