@@ -7,7 +7,7 @@ from pinfold_compiler.files_tools import LAUNCH, PIN
 from pinfold_compiler.model import ServerEntry
 from pinfold_compiler.servers import Offer, offer_of
 from pinfold_compiler.source import Source
-from pinfold_runtime.core.folders import FILES, HOME, NEEDS, grant_name, main_need
+from pinfold_runtime.core.folders import FILES, HOME, NEEDS, grant_name, main_need, upwards
 from pinfold_runtime.core.paths import loosely, normalise
 from pinfold_runtime.core.policy import Folder, Policy, Rule, Server
 from pinfold_runtime.core.values import encode_sorted
@@ -26,6 +26,7 @@ def add_files_server(source: Source, offers: dict[str, Offer]) -> None:
     offers[FILES] = _OFFER
     for name in source.folders:
         _check_paths(source, name)
+        _check_edit_rights(source, name)
     for name, grant in source.grants.items():
         for index, server in enumerate(grant.server):
             if server.lower() == FILES:
@@ -65,6 +66,19 @@ def _check_paths(source: Source, name: str) -> None:
     if not any(source.folders[name].paths.values()):
         help = "`[]` only carves a folder out of a path in the same entry: move it there"
         source.report("matches-nothing", ("folders", name), f'"{name}" gives no right', help)
+
+
+def _check_edit_rights(source: Source, name: str) -> None:
+    """Entries add up, so any other may give the `read`."""
+    others = (_tidied(folder) for other, folder in source.folders.items() if other != name)
+    paths = source.folders[name].paths
+    if not (blind := [p for p, has in paths.items() if "edit" in has and "read" not in has]):
+        return
+    readable = {p for folder in others for p, rights in folder.paths.items() if "read" in rights}
+    for path in blind:
+        if not _fault(path) and readable.isdisjoint(upwards(_tidy(path))):
+            route, help = ("folders", name, "paths", path), "add `read`, or give `write` instead"
+            source.report("matches-nothing", route, "`edit` works only with `read`", help)
 
 
 def _fault(path: str) -> str | None:

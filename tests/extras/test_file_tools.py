@@ -213,3 +213,23 @@ def test_a_tree_of_any_depth_is_searched_in_part_and_purged_whole(root, files):
     files.ok("delete", path=root / "d")
     assert Trash(files.host).purge(0) == 1
     assert os.listdir(files.host.home / "trash") == ["lock"]
+
+
+def test_a_file_never_takes_the_name_of_a_folder_that_was_meant(root, files):
+    plant(root, {"one": "1", "old/x": "x"})
+    assert "ends with /" in files.refused("write", path=f"{root}/new/", content="")
+    assert "ends with /" in files.refused("move", source=root / "one", destination=f"{root}/new/")
+    files.ok("move", source=root / "old", destination=f"{root}/new/")
+    assert (root / "new/x").exists()
+
+
+def test_a_move_onto_a_hard_link_does_not_claim_to_have_moved(root, files):
+    (plant(root, {"one": "1"}) / "two").hardlink_to(root / "one")
+    assert "one file" in files.refused("move", source=root / "one", destination=root / "two")
+
+
+def test_what_the_trash_cannot_name_is_not_replaced(root, files):
+    plant(root, {"caf\udce9": "old"})
+    (root / "link").symlink_to("caf\udce9")
+    assert "not UTF-8" in files.refused("write", path=root / "link", content="new")
+    assert (root / "link").read_text() == "old"

@@ -9,8 +9,9 @@ from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.folders import Rights
 from pinfold_runtime.core.policy import Folder
 from pinfold_runtime.files import disk
-from tests.extras.files_server import ALL, Files, contents, plant
+from tests.extras.files_server import ALL, Files, contents, document, plant
 from tests.support.deployment import grant
+from tests.support.policies import compiled
 
 SECRET = "hunter2"
 
@@ -138,11 +139,56 @@ def test_the_policy_may_name_a_folder_by_a_link(root, tmp_path):
     files.refused("delete", path=root / "hidden")
 
 
-def test_a_link_moved_onto_a_path_of_the_policy_carries_no_rights(root):
-    (root / "out").symlink_to(root.parent / "outside")
-    files = Files({root: ALL, root / "public": ALL})
-    files.ok("move", source=root / "out", destination=root / "public")
-    assert_out_of_reach(files, root, f"{root}/public/key")
+def test_a_link_on_a_path_within_a_writable_one_carries_no_rights(root):
+    (root / "public").symlink_to(root.parent / "outside")
+    assert_out_of_reach(Files({root: ALL, root / "public": ALL}), root, f"{root}/public/key")
+
+
+def test_a_granted_folder_cannot_be_replaced_by_a_link(root, tmp_path):
+    (root / "out").symlink_to(tmp_path / "outside")
+    scratch = plant(tmp_path / "scratch", {"x": ""})
+    files = Files({root: ALL, scratch: ALL})
+    files.ok("delete", path=scratch)
+    assert "put a link" in files.refused("move", source=root / "out", destination=scratch)
+    files.ok("move", source=root / "out", destination=scratch / "out")
+
+
+@pytest.mark.parametrize(("source", "destination"), [("app/out", "v1/out"), ("app", "v1")])
+def test_no_link_is_put_on_the_way_to_a_path_of_another_caller(root, source, destination):
+    (root / "app/out").symlink_to(root.parent / "outside")
+    (root.parent / "current").symlink_to(root / "v1/out")
+    folders = {
+        "mine": {"to": "bot", "paths": {str(root): ALL}},
+        "theirs": {"to": "other", "paths": {f"{root.parent}/current": ["read"]}},
+    }
+    files = Files({}, folders=folders, agents={n: {"audiences": "team"} for n in ("bot", "other")})
+    refusal = files.refused("move", source=root / source, destination=root / destination)
+    assert "put a link" in refusal
+
+
+def test_a_guardrails_exception_cannot_be_led_elsewhere(root):
+    (root / "here").symlink_to(root)
+    when = f'!args.path.within("{root}/open")'
+    rule = {"server": "files", "tools": "write", "when": when, "mode": "deny"}
+    files = Files({root: ALL}, guardrails={"only-there": rule})
+    assert "put a link" in files.refused("move", source=root / "here", destination=root / "open")
+
+
+def test_edit_without_read_tells_nothing_and_lint_says_so(root):
+    files, path = Files({root: ["edit"]}), root / "a.txt"
+    answers = {files.refused("edit", path=path, old_text=t, new_text=t) for t in ("plain", "x")}
+    assert ["no read right" in answer for answer in answers] == [True]
+    blind = document({root: ["edit"]})
+    assert [f.message for f in compiled(blind, {}).findings] == ["`edit` works only with `read`"]
+    blind["folders"]["more"] = {"to": "team", "paths": {str(root.parent): ["read"]}}
+    assert not compiled(blind, {}).findings
+
+
+def test_a_key_file_outside_the_state_folder_is_closed(root, monkeypatch):
+    monkeypatch.setenv("PINFOLD_KEY_FILE", str(root / "app/secrets/key"))
+    files = Files({root: ALL})
+    files.refused("read", path=root / "app/secrets/key")
+    files.refused("delete", path=root / "app")
 
 
 def test_the_hosts_state_is_closed_whatever_the_policy_says(root, tmp_path):

@@ -17,7 +17,7 @@ NEEDS: dict[str, dict[str, tuple[Right, ...]]] = {
     "read": {"path": ("read",)},
     "search": {"path": ("read",)},
     "write": {"path": ("write",)},
-    "edit": {"path": ("edit",)},
+    "edit": {"path": ("edit", "read")},  # whether the old text is found tells what the file holds
     "delete": {"path": ("delete",)},
     "move": {"source": ("delete", "read"), "destination": ("write",)},
 }

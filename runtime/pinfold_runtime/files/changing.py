@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 
 from pinfold_runtime.core.folders import NEEDS, upwards
+from pinfold_runtime.core.paths import loosely
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.files import disk
 from pinfold_runtime.files.disk import Spot
@@ -29,7 +30,6 @@ class Changes:
         return text_result(f"Wrote {len(data)} bytes.{self._note}")
 
     def edit(self, path: str, old_text: str, new_text: str, replace_all: bool = False) -> Result:
-        # Whether `old_text` is found tells what the file holds.
         self._warden.refuse_if_guarded([("read", {"path": path})], "this edit")
         with disk.reach(path) as spot:
             with spot.open() as file:
@@ -46,7 +46,7 @@ class Changes:
         return text_result(f"Replaced it in {count} place{'s' * (count > 1)}.{self._note}")
 
     def delete(self, path: str) -> Result:
-        self._warden.refuse_to_remove_named_links(path)
+        self._warden.refuse_to_change_named_links(path)
         with disk.reach(path) as spot:
             if self._warden.guards("delete"):
                 inner = (("delete", {"path": path + tail}) for tail in disk.tails(spot))
@@ -57,7 +57,7 @@ class Changes:
     def move(self, source: str, destination: str) -> Result:
         if source in upwards(destination):
             raise Refused("The destination is the source, or inside it.")
-        self._warden.refuse_to_remove_named_links(source, destination)
+        self._warden.refuse_to_change_named_links(source, destination)
         with disk.reach(source) as old:
             moved = old.existing()
             if self._warden.guards(*NEEDS):
@@ -69,6 +69,8 @@ class Changes:
                     if stat.S_ISDIR(moved.st_mode) or stat.S_ISDIR(present.st_mode):
                         raise Refused("The destination exists. Give the new path with its name.")
                     self._to_trash(new, destination, "overwritten")
+                elif present and loosely(source) != loosely(destination):
+                    raise Refused("Both are names of one file. Delete the source instead.")
                 disk.relocate(old, new)
         return text_result(f"Moved.{self._note}")
 

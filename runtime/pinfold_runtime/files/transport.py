@@ -25,6 +25,7 @@ from pinfold_runtime.wire.messages import RequestId, Result, RpcError, text_resu
 log = logging.getLogger("pinfold")
 
 _THREADS = 4
+_EXPIRE_EVERY_SECONDS = 3600
 
 
 class FilesTransport:
@@ -40,6 +41,7 @@ class FilesTransport:
         self._pin = self._policy().servers[FILES].read_pin()
         self._trash = Trash(self._endpoint.host)
         self._threads = ThreadPoolExecutor(_THREADS, "pinfold-files")
+        self._expire()
 
     def send(self, message: Json) -> None:
         method, params, request_id = message["method"], message.get("params", {}), message.get("id")
@@ -56,7 +58,12 @@ class FilesTransport:
         for cancelled in self._open.values():
             cancelled.set()
         if hasattr(self, "_threads"):
+            self._next_expiry.cancel()
             await asyncio.to_thread(self._threads.shutdown)
+
+    def _expire(self) -> None:
+        self._threads.submit(self._trash.expire)
+        self._next_expiry = self._loop.call_later(_EXPIRE_EVERY_SECONDS, self._expire)
 
     def _about_itself(self, method: str) -> Result | RpcError:
         """It lists what the bundle pinned, so an upgrade of either side is not drift."""
@@ -96,7 +103,6 @@ class FilesTransport:
         try:
             if tool in ("list", "read", "search"):
                 return _look(Warden(policy, caller, host, judged), tool, args, cancelled)
-            self._trash.expire()
             with self._trash.exclusively():
                 if cancelled.is_set():
                     raise Refused("The call was cancelled.")

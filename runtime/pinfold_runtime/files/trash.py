@@ -1,6 +1,7 @@
 """What `files` deleted or replaced. Each item is a folder: `about.json` and `content`."""
 
 import contextlib
+import errno
 import os
 import re
 import stat
@@ -24,7 +25,6 @@ Cause = Literal["deleted", "overwritten"]
 
 # The time in milliseconds and four random digits, so that names sort by age.
 _ID = re.compile(r"[0-9a-f]{15}")
-_EXPIRE_EVERY_SECONDS = 3600
 
 
 class Item(Struct, frozen=True, kw_only=True):
@@ -43,7 +43,6 @@ class Trash:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._folder = host.folder("trash").resolve()
-        self._expire_at = 0.0
 
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -69,7 +68,11 @@ class Trash:
             caller=caller,
             call=call,
         )
-        write_atomically(self._folder / item.id / "about.json", msgspec.json.encode(item))
+        try:
+            about = msgspec.json.encode(item)
+        except UnicodeEncodeError:
+            raise OSError(errno.EILSEQ, "its real path is not UTF-8") from None
+        write_atomically(self._folder / item.id / "about.json", about)
         with self._content(item.id) as content:
             try:
                 (disk.relocate if cause == "deleted" else disk.preserve)(spot, content)
@@ -121,10 +124,8 @@ class Trash:
         return removed
 
     def expire(self) -> None:
-        if time.monotonic() >= self._expire_at:
-            self._expire_at = time.monotonic() + _EXPIRE_EVERY_SECONDS
-            with contextlib.suppress(PinfoldError):  # the next turn tries again
-                self.purge(TRASH_SECONDS, by="pinfold")
+        with contextlib.suppress(PinfoldError, OSError):  # the next turn tries again
+            self.purge(TRASH_SECONDS, by="pinfold")
 
     def _put_back(self, item: Item, path: str, by: str) -> Item | None:
         with disk.reach(path, lambda _: True) as spot, self._content(item.id) as content:

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.decision import Evaluator, Permit, Situation, Target
-from pinfold_runtime.core.folders import FILES, Rights, upwards
-from pinfold_runtime.core.paths import loosely
+from pinfold_runtime.core.folders import FILES, Rights
 from pinfold_runtime.core.policy import Policy, Rule
 from pinfold_runtime.core.values import Json
-from pinfold_runtime.files.named_links import named_links
+from pinfold_runtime.files.named_links import has_link_on, named_paths, steps_along
 from pinfold_runtime.host.home import Host, account_home
+from pinfold_runtime.host.sealing import key_path
 from pinfold_runtime.host.volume import LocalVolume
 
 
@@ -36,8 +36,9 @@ class Warden:
         self._evaluator, self._volume = _ON_THIS_THREAD.evaluator_for(policy)
         self._situation = Situation(time.time(), {"home": account_home(), "workspace": os.getcwd()})
         self._permits: dict[str, Permit] = {}
+        self._state = [str(host.home), os.path.abspath(key_path(host))]
         # /proc shows this process's memory and environment, and so the host's secrets.
-        closed = (str(host.home), os.path.realpath(host.home), "/proc")
+        closed = (*self._state, *map(os.path.realpath, self._state), "/proc")
         self.rights = Rights(policy.folders, caller, account_home(), LocalVolume(), closed)
         self._guardrails = {
             name: rule
@@ -51,13 +52,21 @@ class Warden:
             real = args | self.rights.check(tool, args)[1]
         except ValueError as error:
             raise Refused(f"The call is not allowed: {error}.") from None
+        # Else a file would get the name that was meant for its folder.
+        new = args["path"] if tool == "write" else args.get("destination", "")
+        if new.endswith("/") and not (tool == "move" and os.path.isdir(real["source"])):
+            raise Refused("The new path ends with /. Give it with the file's name.")
         self.refuse_if_guarded([(tool, real)], "this call")
         return real
 
-    def refuse_to_remove_named_links(self, *paths: str) -> None:
-        links = named_links(self._evaluator.policy, self.caller, self._situation.host)
-        if any(not set(map(loosely, paths)).isdisjoint(upwards(loosely(link))) for link in links):
+    def refuse_to_change_named_links(self, path: str, destination: str | None = None) -> None:
+        """For a delete of the path, or its move to the destination."""
+        named = named_paths(self._evaluator.policy, self._situation.host)
+        steps = steps_along([*named, *self._state])
+        if any(has_link_on(steps, each, each) for each in (path, destination) if each):
             raise Refused("That is, or holds, a link through which the policy names a folder.")
+        if destination and has_link_on(steps, path, placed_at=destination):
+            raise Refused("That would put a link where the policy names a folder.")
 
     def may_write(self, path: str) -> bool:
         return "write" in self.rights.at(path)

@@ -5,6 +5,7 @@ import base64
 import logging
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakSet
 
 import msgspec
 
@@ -14,8 +15,10 @@ from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate.addons import Proceed
 from pinfold_runtime.gate.addons.own_tool import OwnTool, note
 from pinfold_runtime.gate.call import Call
+from pinfold_runtime.gate.enforcer import Enforcer
 from pinfold_runtime.gate.refusals import Refusal
 from pinfold_runtime.gate.request import Request
+from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.host.results import Content, Kept, Origin, result_store
 from pinfold_runtime.wire.messages import Result, encode, field
@@ -31,6 +34,7 @@ READ = OwnTool(
     {"offset": {"type": "integer", "minimum": 0, "description": "In bytes.", "default": 0}},
 )
 _SHORTEST_PAGE_BYTES = 16
+_expiring: WeakSet[Enforcer] = WeakSet()
 
 
 class BigResults:
@@ -47,6 +51,9 @@ class BigResults:
         return READ.added_to(plain)
 
     async def call(self, request: Request, proceed: Proceed, name: str, arguments: Json) -> Result:
+        if (enforcer := request.session.enforcer) not in _expiring:
+            _expiring.add(enforcer)
+            enforcer.spawn(keep_expiring(enforcer.host))
         if name == READ.name and self._shortens:
             await READ.admit(request, arguments)
             return await self._page(request, arguments["id"], int(arguments.get("offset", 0)))
@@ -123,6 +130,16 @@ class BigResults:
         about = {"call": kept.call, "server": kept.server, "name": kept.tool}
         note(request, "result", decision="read", detail=detail, **about)
         return {"content": _page_blocks(id, data, offset, kept.size), "isError": False}
+
+
+async def keep_expiring(host: Host, every: float = 60.0) -> None:
+    """An item must also go if nothing is kept after it."""
+    while True:
+        await asyncio.sleep(every)
+        try:
+            await asyncio.to_thread(lambda: result_store(host).expire())
+        except PinfoldError as error:
+            log.warning("expired results were not deleted: %s", error.message)
 
 
 def _page_blocks(id: str | None, data: bytes, offset: int, size: int) -> list[Json]:
