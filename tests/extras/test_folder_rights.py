@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pinfold_compiler.lint import lint
 from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.folders import Rights
 from pinfold_runtime.core.policy import Folder
@@ -179,9 +180,9 @@ def test_edit_without_read_tells_nothing_and_lint_says_so(root):
     answers = {files.refused("edit", path=path, old_text=t, new_text=t) for t in ("plain", "x")}
     assert ["no read right" in answer for answer in answers] == [True]
     blind = document({root: ["edit"]})
-    assert [f.message for f in compiled(blind, {}).findings] == ["`edit` works only with `read`"]
+    assert [f.message for f in lint(compiled(blind, {}))] == ["`edit` works only with `read`"]
     blind["folders"]["more"] = {"to": "team", "paths": {str(root.parent): ["read"]}}
-    assert not compiled(blind, {}).findings
+    assert not lint(compiled(blind, {}))
 
 
 def test_a_key_file_outside_the_state_folder_is_closed(root, monkeypatch):

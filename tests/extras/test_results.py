@@ -8,9 +8,11 @@ import pytest
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Results
+from pinfold_runtime.gate.addons.results import keep_expiring
 from pinfold_runtime.host.home import Host
-from pinfold_runtime.host.results import Content, Origin, ResultStore
+from pinfold_runtime.host.results import Content, Origin, ResultStore, result_store
 from tests.support.cli import PINFOLD
 from tests.support.client import text_of
 from tests.support.deployment import deploy
@@ -151,6 +153,21 @@ def test_ranges_cross_chunks_and_time_ends_it(shelf, monkeypatch):
     shelf.expire()
     monkeypatch.undo()
     assert shelf.find(kept.id) is None
+
+
+def test_an_item_is_deleted_though_nothing_is_kept_after_it(shelf):
+    (kept,) = keep(shelf, "bot", 10, keep=0.3)
+    host = Host()
+    result_store(host)
+
+    async def read_until_gone():
+        expiring = asyncio.create_task(keep_expiring(host, every=0.05))
+        while not expiring.done():
+            list(shelf.read(kept))
+            await asyncio.sleep(0.02)
+
+    with pytest.raises(PinfoldError, match="no longer kept"):
+        asyncio.run(asyncio.wait_for(read_until_gone(), 60))
 
 
 @pytest.mark.parametrize("results", [{"shorten_above": "1MB", "quota": "1KB"}, {"keep": "0s"}])

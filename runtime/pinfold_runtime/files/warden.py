@@ -13,7 +13,7 @@ from pinfold_runtime.core.folders import FILES, Rights
 from pinfold_runtime.core.policy import Policy, Rule
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.files.named_links import has_link_on, named_paths, steps_along
-from pinfold_runtime.host.home import Host, account_home
+from pinfold_runtime.host.home import Host, account_home, host_facts
 from pinfold_runtime.host.sealing import key_path
 from pinfold_runtime.host.volume import LocalVolume
 
@@ -34,7 +34,7 @@ class Warden:
         self.caller = caller
         self.judged = judged
         self._evaluator, self._volume = _ON_THIS_THREAD.evaluator_for(policy)
-        self._situation = Situation(time.time(), {"home": account_home(), "workspace": os.getcwd()})
+        self._situation = Situation(time.time(), host_facts())
         self._permits: dict[str, Permit] = {}
         self._state = [str(host.home), os.path.abspath(key_path(host))]
         # /proc shows this process's memory and environment, and so the host's secrets.
