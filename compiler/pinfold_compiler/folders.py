@@ -70,15 +70,13 @@ def _check_paths(source: Source, name: str) -> None:
 
 def _check_edit_rights(source: Source, name: str) -> None:
     """Entries add up, so any other may give the `read`."""
-    others = (_tidied(folder) for other, folder in source.folders.items() if other != name)
-    paths = source.folders[name].paths
-    if not (blind := [p for p, has in paths.items() if "edit" in has and "read" not in has]):
-        return
-    readable = {p for folder in others for p, rights in folder.paths.items() if "read" in rights}
-    for path in blind:
-        if not _fault(path) and readable.isdisjoint(upwards(_tidy(path))):
-            route, help = ("folders", name, "paths", path), "add `read`, or give `write` instead"
-            source.report("matches-nothing", route, "`edit` works only with `read`", help)
+    for path, rights in source.folders[name].paths.items():
+        if "edit" in rights and "read" not in rights and not _fault(path):
+            others = (folder.paths for other, folder in source.folders.items() if other != name)
+            readable = {p for paths in others for p, has in paths.items() if "read" in has}
+            if {_tidy(p) for p in readable if not _fault(p)}.isdisjoint(upwards(_tidy(path))):
+                route, help = ("folders", name, "paths", path), "add `read`"
+                source.report("matches-nothing", route, "`edit` works only with `read`", help)
 
 
 def _fault(path: str) -> str | None:

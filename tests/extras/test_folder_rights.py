@@ -180,9 +180,9 @@ def test_edit_without_read_tells_nothing_and_lint_says_so(root):
     answers = {files.refused("edit", path=path, old_text=t, new_text=t) for t in ("plain", "x")}
     assert ["no read right" in answer for answer in answers] == [True]
     blind = document({root: ["edit"]})
-    assert [f.message for f in lint(compiled(blind, {}))] == ["`edit` works only with `read`"]
+    assert [f.message for f in lint(compiled(blind, {}), 0)] == ["`edit` works only with `read`"]
     blind["folders"]["more"] = {"to": "team", "paths": {str(root.parent): ["read"]}}
-    assert not lint(compiled(blind, {}))
+    assert not lint(compiled(blind, {}), 0)
 
 
 def test_a_key_file_outside_the_state_folder_is_closed(root, monkeypatch):
