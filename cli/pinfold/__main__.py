@@ -27,12 +27,19 @@ def main() -> None:
 
             app(prog_name="pinfold")
     except PinfoldError as error:
-        print("error:", visible(error.message, keep="\n"), file=sys.stderr)
-        if error.help:
-            print(" help:", visible(error.help, keep="\n"), file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail(error)
+    except OSError as error:  # a full disk under `>`, or a path below a closed folder
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        _fail(PinfoldError(cause, "check the paths, their permissions and the disk's free space"))
     except KeyboardInterrupt:  # outside typer: in `run`, or while a command loads
         sys.exit(130)
+
+
+def _fail(error: PinfoldError) -> None:
+    print("error:", visible(error.message, keep="\n"), file=sys.stderr)
+    if error.help:
+        print(" help:", visible(error.help, keep="\n"), file=sys.stderr)
+    sys.exit(error.exit_code)
 
 
 def _require_working_folder() -> None:

@@ -98,6 +98,16 @@ def test_a_new_bundle_restarts_and_announces_only_what_changed(pinfold, fake, ru
     assert (len(everything.heard(CHANGED)), len(only_b.heard(CHANGED))) == (1, 0)
 
 
+def test_a_new_bundle_announces_resources_only_if_the_callers_list_changed(pinfold, fake, run):
+    servers = {"s": fake(resources=[{"uri": f"x://{n}", "name": n} for n in "ab"]).entry}
+    deploy(pinfold, servers, grants={"g": grant("s", resources="x://*")})
+    client = run()
+    for globs, listed, heard in (("x://*", 2, 0), (["x://a", "x://b"], 2, 0), ("x://a", 1, 1)):
+        deploy(pinfold, servers, grants={"g": grant("s", resources=globs)})
+        assert len(client.request("resources/list")["result"]["resources"]) == listed
+        assert len(client.heard("notifications/resources/list_changed")) == heard
+
+
 def test_a_grant_that_expires_while_running_leaves_the_list(pinfold, fake, run):
     policy = deploy(pinfold, {"s": fake().entry})
     client = run()

@@ -126,3 +126,11 @@ def test_an_output_that_is_no_plain_file_is_left_alone(pinfold, fake):
     os.mkfifo(pinfold.cwd / "pipe")
     assert "not a plain file" in pinfold("build", "-o", "pipe", exits=1).stderr
     assert (pinfold.cwd / "pipe").is_fifo()
+
+
+def test_output_to_a_full_disk_is_an_error_without_a_traceback(pinfold):
+    with open("/dev/full", "w") as full:
+        options = {"env": pinfold.env, "stdout": full, "stderr": subprocess.PIPE, "text": True}
+        said = subprocess.run([PINFOLD, "status"], **options).stderr
+    assert said.startswith("error: [Errno 28] No space left")
+    assert "Traceback" not in said

@@ -22,6 +22,7 @@ _VARIABLE = re.compile(r"\{[+#./;?&]?([^{}]*?)\*?\}")
 async def list_resources(request: Request) -> Result:
     refuse_cursor(request)
     found = await _gather(request, "resources/list", "resources")
+    request.session.watch.note_resources([(server, item.get("uri")) for server, item in found])
     catalog = request.session.catalog()
     return {"resources": [r for s, r in found if catalog and is_visible(catalog, s, r.get("uri"))]}
 

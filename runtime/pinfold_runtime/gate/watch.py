@@ -20,6 +20,8 @@ class Watch:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._seen: dict[str, int] = {}
+        self._offered: list[tuple[str, object]] | None = None  # by servers, at the last listing
+        self._resources_seen: object = None
         self.listens: dict[Request, Json] = {}
         # By server and normal URI: who listens, and how each spelled it.
         self.resources: dict[tuple[str, str], dict[Listener, str]] = {}
@@ -32,7 +34,15 @@ class Watch:
         self._seen[kind] = hash(messages.encode(listed))
         return listed
 
+    def note_resources(self, offered: list[tuple[str, object]]) -> None:
+        """Resources are not pinned, so a new bundle is tried on the URIs that were last listed."""
+        self._offered = offered
+        self._resources_seen = self._resource_view()
+
     def review_lists(self) -> None:
+        if self._offered is not None and (view := self._resource_view()) != self._resources_seen:
+            self._resources_seen = view
+            self._list_changed("resources")
         for kind, seen in list(self._seen.items()):
             self.current(kind)
             if self._seen[kind] != seen:
@@ -74,6 +84,17 @@ class Watch:
             started = session.tenant.tasks.get(str(params.get("taskId")))
             if started and started.backend.name == server and started.request.session is session:
                 self._tell(None, method, params)
+
+    def _resource_view(self) -> object:
+        from pinfold_runtime.gate.resources import is_visible
+
+        if (catalog := self._session.catalog()) is None:
+            return None
+        tenant, granted = self._session.tenant, catalog.resource_globs.keys() & catalog.servers
+        in_use = {
+            server for server in granted if not tenant.backend(catalog, server).is_quarantined
+        }
+        return in_use, [is_visible(catalog, server, uri) for server, uri in self._offered or ()]
 
     def _updated(self, server: str, uri: object) -> None:
         from pinfold_runtime.gate.resources import is_visible
