@@ -8,6 +8,7 @@ from pinfold_compiler.folder import is_policy_file
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 
 _PLAIN_FILE_MODES = (b"100644", b"100755")
+_SUBMODULE_MODE = b"160000"
 # A hook gets these relative to the repository's root, so in the policy folder they would mislead.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
@@ -43,14 +44,16 @@ def files_at(folder: Path, base: str) -> dict[str, bytes]:
     commit = _commit(folder, base)
     if commit is None:
         return {}
-    blobs = {}
+    blobs, files = {}, {}
     for entry in git(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
         facts, name = entry.split(b"\t", 1)
         mode, _, blob = facts.split()
-        if mode in _PLAIN_FILE_MODES and is_policy_file(os.fsdecode(name)):
+        if mode == _SUBMODULE_MODE:
+            files |= _submodule_files(folder, os.fsdecode(name), blob.decode())
+        elif mode in _PLAIN_FILE_MODES and is_policy_file(os.fsdecode(name)):
             blobs[os.fsdecode(name)] = blob
     batch = git(folder, "cat-file", "--batch", input=b"".join(b + b"\n" for b in blobs.values()))
-    files, position = {}, 0
+    position = 0
     for path in blobs:
         start = batch.index(b"\n", position) + 1
         size = batch[position:start].split()[-1]
@@ -60,6 +63,14 @@ def files_at(folder: Path, base: str) -> dict[str, bytes]:
         files[path] = batch[start : start + int(size)]
         position = start + int(size) + 1
     return dict(sorted(files.items()))
+
+
+def _submodule_files(folder: Path, name: str, commit: str) -> dict[str, bytes]:
+    if not (folder / name / ".git").exists():
+        message = f"cannot compare the submodule {folder / name}, which is not checked out"
+        raise PinfoldError(message, "run `git submodule update --init`")
+    files = {f"{name}/{path}": data for path, data in files_at(folder / name, commit).items()}
+    return {path: data for path, data in files.items() if is_policy_file(path)}
 
 
 def _commit(folder: Path, base: str) -> str | None:
@@ -83,6 +94,8 @@ def _commit(folder: Path, base: str) -> str | None:
 
 
 def _fetch_help(ref: str, is_shallow: bool) -> str:
+    if ".." in ref:
+        return f"give no range, as the other side is the work tree: {ref.partition('..')[0]}..."
     if not is_shallow:
         return "name a branch, tag or commit; `git fetch` brings those of the remote"
     name = ref.removeprefix("origin/")

@@ -1,6 +1,5 @@
 """Listing live servers and writing their pins."""
 
-import asyncio
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pinfold_compiler.in_turns import in_turns
 from pinfold_compiler.pin_file import pin_path, read_pin, render_pin
 from pinfold_compiler.probing import Advice, check_schemas, check_steadiness, pinning_endpoint
 from pinfold_compiler.servers import ServerSetup
@@ -17,12 +17,11 @@ from pinfold_runtime.core.callers import Caller
 from pinfold_runtime.core.drift import match_pin
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.pin import PIN_VERSION, Pin, Previous, Snapshot
+from pinfold_runtime.core.units import moment
 from pinfold_runtime.host.atomic import write_atomically
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.report.drift import Difference, differences
 from pinfold_runtime.upstream.listing import START_SECONDS, snapshot
-
-_SERVERS_AT_ONCE = 8
 
 
 class PinResult(Struct, frozen=True):
@@ -52,18 +51,12 @@ class Pinner:
     ) -> list[PinResult]:
         """In the order given. `on_result` hears of each as it finishes."""
 
-        async def pin_all() -> list[PinResult]:
-            slots = asyncio.Semaphore(_SERVERS_AT_ONCE)
+        async def pin_one(name: str) -> PinResult:
+            result = await self.pin_live(name, servers[name])
+            on_result(result)
+            return result
 
-            async def in_turn(name: str) -> PinResult:
-                async with slots:
-                    result = await self.pin_live(name, servers[name])
-                on_result(result)
-                return result
-
-            return await asyncio.gather(*map(in_turn, servers))
-
-        return asyncio.run(pin_all())
+        return in_turns(pin_one, servers)
 
     async def pin_live(self, name: str, setup: ServerSetup) -> PinResult:
         endpoint = pinning_endpoint(name, setup, self.host, self.caller)
@@ -146,8 +139,7 @@ def _notes(old: Pin, new: Pin) -> list[str]:
     if old.capabilities != new.capabilities:
         notes.append("its capabilities changed")
     if new.previous and new.previous != old.previous:
-        until = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(new.previous.until))
-        notes.append(f"the previous listing passes too, until {until}")
+        notes.append(f"the previous listing passes too, until {moment(new.previous.until)}")
     elif old.previous and not new.previous:
         notes.append("the previous listing no longer passes")
     return notes

@@ -91,7 +91,7 @@ def test_another_way_to_say_the_same_shows_nothing(changes):
         ({}, {"servers.fs.ignore_drift": "tools.*.description"}),
         ({}, {"servers.fs.optional_tools": "write"}),
         ({}, {"servers.fs.recheck": "1h"}),
-        ({}, {"servers.fs.client_features": "sampling"}),
+        ({"agents.bot.unattended": True}, {}),
     ],
 )
 def test_wider_one_way_and_narrower_the_other(before, after):
@@ -107,6 +107,7 @@ def test_wider_one_way_and_narrower_the_other(before, after):
         {"servers.fs.args": ["/"]},
         {"servers.fs.env.TOKEN": "${secret:admin}"},
         {"servers.fs.run_as": "root"},
+        {"servers.fs.client_features": "roots"},  # without roots, a server may serve all it can
         {"servers.fs": {"url": "https://fs.example/mcp"}},
         {"name": "other"},
     ],

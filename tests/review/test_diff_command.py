@@ -2,7 +2,7 @@ import csv
 import io
 import re
 
-from tests.review.example import TOOLS, commit, grant, write_policy
+from tests.review.example import POLICY, TOOLS, commit, grant, write_policy
 from tests.support.policies import tool
 
 WIDER = {"grants.new": grant("team", "write")}
@@ -47,6 +47,20 @@ def test_three_dots_compare_with_the_branch_point(pinfold):
     pinfold.git("checkout", "-q", "topic")
     assert "narrower" in pinfold("diff", "main").stdout
     assert "No change" in pinfold("diff", "main...", env={"GIT_DIR": ".git"}).stdout
+    assert "the work tree: main..." in pinfold("diff", "main...HEAD", exits=2).stderr
+
+
+def test_a_guardrail_lost_in_a_submodule_is_wider(pinfold):
+    write_policy(pinfold, {"guardrails.ask": None})
+    shared = pinfold.write("policies/shared/ask.yaml", {"guardrails": POLICY["guardrails"]})
+    for step in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "guardrails"]):
+        pinfold.git("-C", shared.parent, *step)
+    commit(pinfold)
+    assert "No change" in pinfold("diff").stdout
+    shared.unlink()
+    assert "ops · fs/delete   WIDER   confirm → allow" in pinfold("diff").stdout
+    (shared.parent / ".git").rename(pinfold.cwd / "elsewhere")
+    assert "git submodule update" in pinfold("diff", exits=1).stderr
 
 
 def test_a_shallow_clone_is_told_a_fetch_that_works(pinfold, tmp_path):

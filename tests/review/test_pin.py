@@ -79,6 +79,16 @@ def test_servers_are_listed_at_the_same_time(pinfold, repo, tmp_path):
     assert [result.status for result in results] == ["new", "new"]
 
 
+def test_as_lists_with_that_agents_secrets(pinfold, repo, tmp_path):
+    own = FakeServer(tmp_path / "own", tools=[tool("a")])
+    repo.configure(args=[*repo.server.command[1:-1], "${secret:folder}"])
+    pinfold("secret", "set", "folder", "--agent", "bot", input=str(own.folder))
+    assert "secret set folder" in pinfold("pin", exits=1).stdout
+    pinfold("secret", "set", "folder", input=str(repo.server.folder))
+    assert "pinned (1 tool)" in pinfold("pin", "--as", "bot").stdout
+    assert "tool b: new" in pinfold("pin", "--check", exits=1).stdout
+
+
 def test_no_change_leaves_the_file_untouched(repo):
     repo.pin()
     repo.file.write_bytes(b"\xef\xbb\xbf" + repo.file.read_bytes().replace(b"\n", b"\r\n"))

@@ -71,6 +71,20 @@ def test_a_hold_reaches_a_running_enforcer_and_ends_only_by_release(pinfold, ser
     assert "quarantined" not in call(pinfold)
 
 
+def test_release_as_checks_with_that_agents_secrets(pinfold, tmp_path):
+    shared, own = FakeServer(tmp_path / "shared"), FakeServer(tmp_path / "own")
+    pinfold("secret", "set", "folder", input=str(shared.folder))
+    pinfold("secret", "set", "folder", "--agent", "bot", input=str(own.folder))
+    servers = {"s": entry([*shared.command[:-1], "${secret:folder}"])}
+    deploy(pinfold, servers, agents={"bot": {"audiences": "team"}})
+    pinfold("quarantine", "hold", "s")
+    shared.set(tools=CHANGED)
+    assert "differs from its pin" in pinfold("quarantine", "release", "s", exits=1).stderr
+    assert '"bto"' in pinfold("quarantine", "release", "s", "--as", "bto", exits=1).stderr
+    pinfold("quarantine", "release", "s", "--as", "bot")
+    assert pinfold.json("quarantine", "list") == []
+
+
 def test_an_unknown_server_is_misuse(pinfold, server):
     assert 'no server "nope"' in pinfold("quarantine", "hold", "nope", exits=2).stderr
 

@@ -6,9 +6,17 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pinfold_compiler.diff.changes import AccessChange, SettingChange
+from pinfold_compiler.diff.widening import asks_no_more
 from pinfold_runtime.core.decision import Target, selects
-from pinfold_runtime.core.policy import STRICTNESS, Rule
-from pinfold_runtime.report.reach import Survey, rule_servers, rule_targets, target_label
+from pinfold_runtime.core.policy import Rule
+from pinfold_runtime.core.urls import uri_matches
+from pinfold_runtime.report.reach import (
+    Survey,
+    overlapping,
+    rule_servers,
+    rule_targets,
+    target_label,
+)
 from pinfold_runtime.report.words import some_of
 
 
@@ -21,8 +29,9 @@ def lost_guardrails(old: Survey, new: Survey, shown: list[AccessChange]) -> Iter
         servers = sorted(rule_servers(rule) & new.policy.servers.keys())
         targets = [t for server in servers for t in rule_targets(rule, server)]
         targets = [target for target in targets if target not in judged[name]]
-        if successor and any(any(rule_targets(successor, s)) for s in rule_servers(successor)):
-            targets = [target for target in targets if _exists(target, new)]
+        if successor:  # a tool that is gone is no loss, unless the rule matches no other there
+            matched = {server for server in servers if any(rule_targets(successor, server))}
+            targets = [t for t in targets if t.server not in matched or _exists(t, new)]
         if successor and judged[name]:  # its new condition has been judged too
             rule = replace(rule, when=successor.when)
         if lost := [target_label(t) for t in targets if not _is_covered(rule, t, new)]:
@@ -52,11 +61,19 @@ def _is_covered(rule: Rule, target: Target, new: Survey) -> bool:
     remaining = new.members(rule)
     for _, other in new.rules("guardrail", target.server):
         if (
-            STRICTNESS[other.mode] >= STRICTNESS[rule.mode]
+            asks_no_more(rule, other)
             and (other.when is None or other.when.strip() == (rule.when or "").strip())
             and selects(other, target)
+            and _spares_no_more(other, rule, target)
         ):
             if other.to is None:
                 return True
             remaining -= new.members(other)
     return not remaining and rule.to is not None
+
+
+def _spares_no_more(other: Rule, rule: Rule, target: Target) -> bool:
+    return target.kind != "resource" or all(
+        any(uri_matches(glob, earlier) for earlier in rule.except_resources)
+        for glob in overlapping(target.name, other.except_resources)
+    )

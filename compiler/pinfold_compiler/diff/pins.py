@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from pinfold_compiler.diff.changes import Direction, PinChange, SettingChange
 from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.pin import Listing, Pin
+from pinfold_runtime.core.units import moment
 from pinfold_runtime.report.drift import Difference, differences, grouped
 from pinfold_runtime.report.reach import Survey, blocks
 
 _PROSE = ("description", "title")
+_VALUES = {"const", "enum", "default"}  # below these, a "title" is data
 _MORE = "additionalProperties"
 
 
@@ -63,7 +64,8 @@ def _is_harmless(difference: Difference, listing: Listing) -> bool:
     if not steps or steps[0] == "outputSchema":
         return True
     if difference.argument is None:
-        return steps[-1] in _PROSE and isinstance(difference.before, str)
+        is_prose = steps[-1] in _PROSE and isinstance(difference.before, str)
+        return is_prose and _VALUES.isdisjoint(steps)
     schema = listing.tools.get(difference.name, {}).get("inputSchema")
     # The gate refuses a lost top-level argument, unless the schema now admits undeclared ones.
     return (
@@ -82,9 +84,7 @@ def _other_fields(path: str, was: Pin, now: Pin) -> Iterator[SettingChange]:
         yield SettingChange("wider", f"{path}.capabilities", was.capabilities, now.capabilities)
     before, after = (pin.previous.until if pin.previous else 0 for pin in (was, now))
     if after > before:
-        until = f"{datetime.fromtimestamp(after, UTC):%Y-%m-%d %H:%M} UTC"
-        yield SettingChange(
-            "wider", f"{path}.previous", note=f"a second listing passes until {until}"
-        )
+        note = f"a second listing passes until {moment(after)}"
+        yield SettingChange("wider", f"{path}.previous", note=note)
     elif after < before:
         yield SettingChange("narrower", f"{path}.previous", note="the second listing ends sooner")

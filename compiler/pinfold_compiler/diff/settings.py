@@ -6,11 +6,10 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET, Struct
-from msgspec.structs import replace
 
 from pinfold_compiler.diff.changes import Direction, SettingChange
+from pinfold_compiler.diff.removals import with_lost_limit
 from pinfold_runtime.core.policy import Agent, Audience, Policy, Server
-from pinfold_runtime.report.reach import reads_agent
 from pinfold_runtime.report.words import some_of
 
 Steps = tuple[str, ...]
@@ -37,6 +36,7 @@ _JUDGES: dict[str, Judge] = {
     "*.*.results": _harmless,
     "*.*.may_request": _ranked(False, None, True),
     "*.*.interactive": _more_is_wider,
+    "agents.*.unattended": _ranked(True, False),
     "admins.*.role": _ranked("viewer", "operator", "owner"),
     "servers.*.enabled": _more_is_wider,
     "servers.*.on_drift": _ranked("server", "tool"),
@@ -50,7 +50,6 @@ _SETS = (
     "agents.*.audiences",
     "folders.*.to",
     "issuers.*.audiences.*",
-    "servers.*.client_features",
     "servers.*.ignore_drift",
     "servers.*.optional_tools",
     "workflows.*.servers",
@@ -70,8 +69,7 @@ _DERIVED = ("classes", "pooled_names")
 
 
 def setting_changes(before: Policy, after: Policy) -> list[SettingChange]:
-    guarded = _guarded_audiences(after)
-    found = [_with_lost_guard(change, guarded) for change in _walk((), before, after)]
+    found = (with_lost_limit(change, at, before, after) for at, change in _walk((), before, after))
     return [*found, *_class_changes(before, after)]
 
 
@@ -80,22 +78,6 @@ def member_changes(path: str, old: Iterable[str], new: Iterable[str]) -> Iterato
         yield SettingChange("wider", path, after=added)
     if removed := sorted(set(old) - set(new)):
         yield SettingChange("narrower", path, before=removed)
-
-
-def _guarded_audiences(policy: Policy) -> set[str]:
-    """Those that it may pay to leave."""
-    if any(reads_agent(rule.when) for rule in (policy.grants | policy.guardrails).values()):
-        return set(policy.audiences)
-    return {name for rule in policy.guardrails.values() for name in rule.to or ()}
-
-
-def _with_lost_guard(change: SettingChange, guarded: set[str]) -> SettingChange:
-    """An agent that leaves an audience is judged by its access. Token holders cannot be listed."""
-    is_mapping = change.path.startswith("issuers.") and isinstance(change.before, list)
-    if is_mapping and (lost := sorted(guarded.intersection(change.before))):
-        note = f"these tokens may keep other grants and escape the rules on {', '.join(lost)}"
-        return replace(change, direction="wider", note=note)
-    return change
 
 
 def _class_changes(before: Policy, after: Policy) -> Iterator[SettingChange]:
@@ -109,24 +91,31 @@ def _class_changes(before: Policy, after: Policy) -> Iterator[SettingChange]:
             yield SettingChange("neutral", f"servers.{name}.classes", was, now, some_of(tools))
 
 
-def _walk(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
+def _walk(steps: Steps, old: Any, new: Any) -> Iterator[tuple[Steps, SettingChange]]:
     if old == new or any(_fits(steps, pattern) for pattern in _SKIPPED):
         return
-    path = ".".join(steps)
-    judge = next((judge for pattern, judge in _JUDGES.items() if _fits(steps, pattern)), None)
-    if old is UNSET or new is UNSET:
-        yield from _came_or_went(steps, old, new)
-    elif judge:
-        yield SettingChange(judge(old, new), path, _shown(old), _shown(new))
-    elif any(_fits(steps, pattern) for pattern in _SETS):
-        yield from member_changes(path, old, new)
-    elif isinstance(old, (Struct, dict)) and type(old) is type(new):
+    if isinstance(old, (Struct, dict)) and type(old) is type(new) and not _judge_of(steps):
         was, now = _fields(old), _fields(new)
         for key in sorted(was | now):
             inner = steps if isinstance(old, Server) and key in _INLINE else (*steps, key)
             yield from _walk(inner, was.get(key, UNSET), now.get(key, UNSET))
     else:
-        yield SettingChange("wider", path, _shown(old), _shown(new))
+        yield from ((steps, change) for change in _judged(steps, old, new))
+
+
+def _judged(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
+    path = ".".join(steps)
+    if old is UNSET or new is UNSET:
+        yield from _came_or_went(steps, old, new)
+    elif any(_fits(steps, pattern) for pattern in _SETS):
+        yield from member_changes(path, old, new)
+    else:
+        judge = _judge_of(steps)
+        yield SettingChange(judge(old, new) if judge else "wider", path, _shown(old), _shown(new))
+
+
+def _judge_of(steps: Steps) -> Judge | None:
+    return next((judge for pattern, judge in _JUDGES.items() if _fits(steps, pattern)), None)
 
 
 def _came_or_went(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
@@ -135,7 +124,7 @@ def _came_or_went(steps: Steps, old: Any, new: Any) -> Iterator[SettingChange]:
         return  # it comes and goes with `folders`
     if isinstance(new, Audience):  # a name alone gives nothing
         inner = _walk(steps, Agent() if isinstance(new, Agent) else Audience(), new)
-        yield from [c for c in inner if c.direction == "wider"] or [
+        yield from [c for _, c in inner if c.direction == "wider"] or [
             SettingChange("neutral", path, note="new")
         ]
     elif new is UNSET and len(steps) == 2:

@@ -1,6 +1,6 @@
 """Whether one reach may be looser than another, judged without reading any condition."""
 
-from pinfold_runtime.core.policy import STRICTNESS
+from pinfold_runtime.core.policy import STRICTNESS, Rule
 from pinfold_runtime.report.reach import Clause, Reach
 
 
@@ -24,7 +24,7 @@ def _was_granted(grant: Clause, old: Reach, new: Reach) -> bool:
         return True
     ahead = {other.nameless for other in new.grants[: new.grants.index(grant)]}
     for earlier in old.grants:
-        if any(_asks_no_more(earlier, limit) for limit in limits):
+        if any(asks_no_more(earlier, limit) for limit in limits):
             if _applies_wherever(earlier, grant):
                 return True
         elif earlier.nameless not in ahead:
@@ -33,8 +33,8 @@ def _was_granted(grant: Clause, old: Reach, new: Reach) -> bool:
 
 
 def _is_kept(guardrail: Clause, new: Reach) -> bool:
-    return all(_asks_no_more(guardrail, grant) for grant in new.grants) or any(
-        _applies_wherever(other, guardrail) and _asks_no_more(guardrail, other)
+    return all(asks_no_more(guardrail, grant) for grant in new.grants) or any(
+        _applies_wherever(other, guardrail) and asks_no_more(guardrail, other)
         for other in new.guardrails
     )
 
@@ -46,7 +46,7 @@ def _applies_wherever(clause: Clause, other: Clause) -> bool:
     return (clause.when is None or same_condition) and clause.scope in ("", other.scope)
 
 
-def _asks_no_more(clause: Clause, other: Clause) -> bool:
+def asks_no_more(clause: Clause | Rule, other: Clause | Rule) -> bool:
     if other.mode == "deny" or clause.mode == "allow":
         return True
     if STRICTNESS[clause.mode] > STRICTNESS[other.mode] or clause.remember < other.remember:

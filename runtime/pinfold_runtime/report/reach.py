@@ -163,7 +163,7 @@ class Survey:
             (name, rule)
             for name, rule in self.rules("guardrail", target.server)
             if permit.caller.is_among(rule.to)
-            and _overlapping(target.name, rule.resources.get(target.server, ()))
+            and overlapping(target.name, rule.resources.get(target.server, ()))
             and not any(uri_matches(target.name, glob) for glob in rule.except_resources)
         )
 
@@ -221,17 +221,17 @@ def _clause(role: Role, name: str, rule: Rule, permit: Permit) -> Clause:
 
 
 def _scope(rule: Rule, target: Target) -> str:
-    globs = _overlapping(target.name, rule.resources[target.server])
+    globs = overlapping(target.name, rule.resources[target.server])
     parts = []
     # A `*` in the target can only be matched by a `*`, so this tests that one glob holds another.
     if not any(uri_matches(target.name, glob) for glob in globs):
         parts.append(f"for {', '.join(globs)}")
-    if excepted := _overlapping(target.name, rule.except_resources):
+    if excepted := overlapping(target.name, rule.except_resources):
         parts.append(f"except {', '.join(excepted)}")
     return " ".join(parts)
 
 
-def _overlapping(glob: str, others: Iterable[str]) -> list[str]:
+def overlapping(glob: str, others: Iterable[str]) -> list[str]:
     """Errs towards overlap: only different beginnings rule it out."""
 
     def start(text: str) -> str:
