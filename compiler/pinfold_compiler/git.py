@@ -44,7 +44,8 @@ def files_at(folder: Path, base: str) -> dict[str, bytes]:
     commit = _commit(folder, base)
     if commit is None:
         return {}
-    blobs, files = {}, {}
+    blobs = {}
+    files: dict[str, bytes] = {}
     for entry in git(folder, "ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
         facts, name = entry.split(b"\t", 1)
         mode, _, blob = facts.split()
