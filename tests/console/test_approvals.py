@@ -8,6 +8,7 @@ from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.approvals import running
 from pinfold_runtime.host.approvals.actors import host_account
 from pinfold_runtime.host.approvals.queue import Queue
+from pinfold_runtime.host.approvals.showing import argument_lines
 from pinfold_runtime.host.approvals.voting import vote
 from pinfold_runtime.host.home import Host, account_name
 from pinfold_runtime.host.quarantine import Quarantines
@@ -294,3 +295,66 @@ def test_a_waiting_call_and_the_console_outlast_the_database(shared_store, postg
     scene.approve_next()
     client.response(call)
     assert scene.sent() == [{}]
+
+
+def test_a_waiting_call_says_so_once_its_twin_has_run(store, scene, web):
+    scene.deploy()
+    client, visitor = scene.run(), web().visitor()
+    client.start_call("act", pay=1)
+    client.start_call("act", pay=1)
+    first, second = scene.waiting(2)
+    assert second.already_ran is None
+    scene.vote(first.id)
+    eventually(lambda: "already ran" in visitor.get("").text)
+    assert scene.waiting()[0].already_ran.approval == first.id and len(scene.sent()) == 1
+
+
+def test_a_resources_uri_is_kept_like_an_argument(scene, pinfold):
+    set_secret(scene.host, "token", "stored-value-1")
+    scene.server.set(resources=[])
+    scene.deploy(rule={"resources": "db://host/*", "remember": "1h"})
+    client, uri = scene.run(), "db://host/a?password=hunter2-of-mine&b=stored-value-1"
+    request = client.start("resources/read", {"uri": uri})
+    [approval] = scene.waiting()
+    shown = pinfold("approvals", "list").stdout
+    assert "password=hunter2-of-mine&b=[secret]" in shown and "stored-value-1" not in shown
+    scene.vote(approval.id)
+    client.response(request)
+    assert scene.server.received("resources/read")[0]["params"]["uri"] == uri
+    stored = b"".join(path.read_bytes() for path in pinfold.state.rglob("*") if path.is_file())
+    for place in (stored, client.stderr.encode()):
+        assert b"hunter2-of-mine" not in place and b"stored-value-1" not in place
+
+
+def test_a_kept_answer_hides_a_secret_that_was_replaced_meanwhile(scene):
+    set_secret(scene.host, "token", "stored-value-1")
+    scene.deploy(entry={"env": {"TOKEN": "${secret:token}"}})
+    client = scene.run()
+    call = client.start_call("act", sleep=2, env=True)
+    approval = scene.approve_next()
+    eventually(scene.sent)
+    cancel(client, call)
+    eventually(lambda: scene.queue.get(approval.id).state == "kept")
+    set_secret(scene.host, "token", "stored-value-2")
+    assert json.loads(text_of(scene.run().call("act", sleep=2, env=True)))["TOKEN"] == "[secret]"
+
+
+def test_a_killed_enforcers_request_is_journalled_as_closed(store, scene):
+    scene.deploy()
+    client = scene.run()
+    client.start_call("act")
+    [abandoned] = scene.waiting()
+    client.process.kill()
+    client.process.wait()
+    scene.queue.store.execute("UPDATE approvals SET alive_until = alive_until - 700")
+    client = scene.run()
+    for count in (1, 2):
+        client.start_call("act")
+        scene.waiting(count)
+    assert [r.decision for r in scene.records(call=abandoned.call)] == ["waiting", "closed"]
+
+
+def test_showing_a_deep_value_does_not_multiply_its_size():
+    text = "[" * 60 + ",".join("1" * 50_000) + "]" * 60
+    [line] = argument_lines({"a": json.loads(text)})
+    assert line.replace(" ", "") == f"a:{text}" and len(line) < 2 * len(text)

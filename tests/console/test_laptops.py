@@ -10,8 +10,11 @@ from pinfold_compiler.release import build_bundle
 from pinfold_runtime.console.client import ConsoleClient, RemoteSeat
 from pinfold_runtime.console.fleet.keys import issue_key, revoke_key
 from pinfold_runtime.console.fleet.messages import JournalHead, Reply, Report, SeenDrift, Standing
+from pinfold_runtime.console.fleet.reporting import Reporter
+from pinfold_runtime.console.fleet.roster import fleet_store
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.approvals.model import Approval, Vote
+from pinfold_runtime.host.approvals.queue import Queue
 from pinfold_runtime.host.deploying import deploy
 from pinfold_runtime.host.home import Host, account_name
 from pinfold_runtime.host.journal import Entry, record
@@ -20,7 +23,7 @@ from tests.console.scene import admins, key_of
 from tests.console.web import Background
 from tests.release.bundles import DAY, KEY, set_trust, signature, signed, with_signatures
 from tests.support.cli import Pinfold
-from tests.support.client import Client, eventually, text_of
+from tests.support.client import PATIENCE, Client, eventually, text_of
 from tests.support.fake_server import tool
 
 CALL = Approval(
@@ -97,12 +100,16 @@ def test_a_laptops_call_is_approved_centrally_and_not_by_its_owner(scene, centra
         dev.vote(scene.waiting()[0].id, False, "changed my mind")
         assert "changed my mind" in text_of(client.response(call))
 
-        call = client.start_call("act", n=3)
-        scene.waiting()
-        client.notify("notifications/cancelled", {"requestId": call})
+        twins = [client.start_call("act", n=3) for _ in range(2)]
+        first, second = scene.waiting(2)
+        scene.vote(first.id, by="ops")
+        eventually(lambda: dev.approval(second.id).already_ran)
+        for call in twins:
+            client.notify("notifications/cancelled", {"requestId": call})
         scene.waiting(0)
-    assert scene.sent() == [{"n": 1}]
-    eventually(lambda: len(webhook.events("approval.waiting")) == 3)
+        eventually(lambda: scene.sent() == [{"n": 1}, {"n": 3}])
+    assert [r.decision for r in scene.records(call=second.call)] == ["waiting", "closed"]
+    eventually(lambda: len(webhook.events("approval.waiting")) == 4)
     told = laptop.json("journal", "list", "--kind", "approval", "--decision", "approved")
     assert "ops" in str(told)
 
@@ -205,3 +212,30 @@ def test_a_bundles_end_is_announced_once_a_day(pinfold, webhook, monkeypatch):
         announce_expiry(host)
     eventually(lambda: len({m["expires"] for m in webhook.messages}) == 2)
     assert [m["event"] for m in webhook.messages] == ["bundle.expiring"] * 2
+
+    later = time.time() + 3 * DAY
+    monkeypatch.setattr(time, "time", lambda: later)
+    announce_expiry(host)
+    announce_expiry(host)
+    [message] = eventually(lambda: webhook.events("bundle.expired"))
+    assert message["policy"] == "acme" and "nothing is allowed" in message["text"]
+
+
+def test_a_call_too_large_to_report_is_denied(scene, central, laptop):
+    queue = Queue(host := Host(laptop.state))
+    queue.add(replace(CALL, arguments={"text": "x" * (24 << 20)}), life=PATIENCE)
+    assert Reporter(host, central.url).try_to_report() is None
+    [no] = queue.get(CALL.id).votes
+    assert not no.approves and "too large" in no.note and scene.queue.waiting() == []
+
+
+def test_a_full_console_takes_no_new_host_but_hears_the_known_ones(scene, central):
+    report = reporter(scene, central)
+    report(0)
+    fleet_store(scene.host).execute(
+        """WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 50000)
+        INSERT INTO hosts SELECT i, seen, member FROM n, hosts"""
+    )
+    with pytest.raises(PinfoldError, match="takes no more"):
+        report(1)
+    report(0)

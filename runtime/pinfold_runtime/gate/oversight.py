@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.host.approvals.running import RunningCall, publish, stop_requests
+from pinfold_runtime.host.approvals.showing import name_to_store
 from pinfold_runtime.host.approvals.store import BEAT_SECONDS
 from pinfold_runtime.host.identity import host_name
 
@@ -38,5 +39,5 @@ async def oversee(enforcer: "Enforcer") -> None:
 def _summary(flight: "Running") -> RunningCall:
     call, target = flight.call, flight.call.permit.target
     since = time.time() - (time.monotonic() - flight.began)
-    name = call.enforcer.mask.text(target.name)
+    name = name_to_store(call.enforcer.host, target)
     return RunningCall(call.id, since, host_name(), call.catalog.caller.name, target.server, name)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from pinfold_runtime.host.approvals.model import Approval, Moment, Vote
+from pinfold_runtime.host.approvals.model import Approval, EarlierRun, Moment, Vote
 from pinfold_runtime.report.quarantine import Export
 
 MAX_REPORT_BYTES = 48 << 20
@@ -54,6 +54,7 @@ class Report(Struct, frozen=True, kw_only=True):
     standing: Standing
     waiting: Annotated[list[Name], Meta(max_length=MAX_WAITING)] = []
     new_calls: Annotated[list[Approval], Meta(max_length=MAX_WAITING)] = []
+    earlier_runs: dict[str, EarlierRun] = {}  # by waiting call; one can come while it waits
     new_listings: dict[str, Export] = {}  # by drift key
 
 

@@ -117,10 +117,15 @@ def _store_drifts(
 def _store_calls(desk: Desk, id: str, key: ReportingKey, report: Report) -> list[str]:
     """Returns the calls that cannot be queued, as they are too long or their id has been used."""
     queue, lapsed = desk.queue, []
-    known = {call.id for call in queue.reported_by(id)}
-    for gone in known.difference(report.waiting):
-        queue.close(gone)
-    queue.beat(list(known.intersection(report.waiting)), _CALL_LIFE_SECONDS)
+    known = {call.id: call for call in queue.reported_by(id)}
+    for call in known.values():
+        if call.id not in report.waiting:
+            queue.close(call.id)
+            if call.state == "waiting":
+                desk.record(call.entry("closed", {}, "it no longer waits on its host"))
+        elif (run := report.earlier_runs.get(call.id)) and run != call.already_ran:
+            queue.set_earlier_run(call, run)
+    queue.beat(list(known.keys() & report.waiting), _CALL_LIFE_SECONDS)
     for sent in report.new_calls:
         if sent.id in report.waiting and sent.id not in known:
             call = _as_queued_here(sent, id, key, report.standing)

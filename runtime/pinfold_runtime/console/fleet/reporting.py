@@ -62,6 +62,7 @@ class Reporter:
             standing=standing,
             waiting=[call.id for call in waiting],
             new_calls=self._new_calls(waiting),
+            earlier_runs={call.id: call.already_ran for call in waiting if call.already_ran},
             new_listings=self._wanted_listing(standing),
         )
         self._reply = self.client().ask(Reply, "report", report, seconds=60)

@@ -25,7 +25,7 @@ class Card(Struct, frozen=True):
 
 
 def _stamp(desk: Desk) -> object:
-    waiting = [(call.id, call.votes) for call in desk.queue.waiting()]
+    waiting = [(call.id, call.votes, call.already_ran) for call in desk.queue.waiting()]
     return waiting, [call.id for call in running_calls(desk.host)]
 
 

@@ -15,7 +15,8 @@ from pinfold_runtime.host.approvals import showing
 from pinfold_runtime.host.journal import wording
 from pinfold_runtime.report.words import counted
 
-_ESCAPE = re.compile(r"(\\u[0-9a-f]{4})|\\\\")
+_ESCAPE = re.compile(r"((?:\\u[0-9a-f]{4})+)|\\\\")
+_MOST_MARKS = 5000  # more would freeze a browser; the rest are spelled out all the same
 _CODE = re.compile(r"`([^`\n]+)`")
 
 
@@ -59,7 +60,7 @@ def _with_escapes_marked(json: str) -> Markup:
     def mark(found: re.Match[str]) -> str:
         return f"<mark>{found[0]}</mark>" if found[1] else found[0]
 
-    return Markup(_ESCAPE.sub(mark, str(escape(visible(json, keep="\n")))))
+    return Markup(_ESCAPE.sub(mark, str(escape(visible(json, keep="\n"))), _MOST_MARKS))
 
 
 def _with_code_spans(text: str) -> Markup:

@@ -6,12 +6,11 @@ from contextlib import suppress
 
 from pinfold_runtime.core.decision import Decision
 from pinfold_runtime.core.errors import PinfoldError
-from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate.call import Call
 from pinfold_runtime.gate.consent.terms import Terms
 from pinfold_runtime.gate.consent.waiting import POLL_SECONDS, Ticket, progress_notices
 from pinfold_runtime.host.approvals.queue import Queue
-from pinfold_runtime.wire.messages import Result, RpcError, field
+from pinfold_runtime.wire.messages import Result, RpcError, encode, field
 
 
 async def send_once(call: Call, decision: Decision, ticket: Ticket, by: list[str]) -> Result:
@@ -87,14 +86,16 @@ def _settle(
 ) -> Result | RpcError | None:
     ticket.release()
     answer = _servers_answer(sending)
-    with suppress(PinfoldError):  # the row then says that the outcome is unknown
+    with suppress(
+        PinfoldError, ValueError, RecursionError
+    ):  # the row then says that the outcome is unknown
         if not call.has_left:
             ticket.queue.close(ticket.id)
         elif answer is None:
             ticket.queue.finish(ticket.id, "unknown")
         else:
             failed = isinstance(answer, RpcError) or field(answer, "isError") is True
-            kept = None if is_delivered else _as_json(answer)
+            kept = None if is_delivered else _to_keep(call, answer)
             ticket.queue.finish(ticket.id, "error" if failed else "ok", kept)
     return answer
 
@@ -107,5 +108,7 @@ def _servers_answer(sending: asyncio.Task[Result]) -> Result | RpcError | None:
     return error if isinstance(error, RpcError) else None
 
 
-def _as_json(answer: Result | RpcError) -> Json:
-    return {"error": answer.to_json()} if isinstance(answer, RpcError) else {"result": answer}
+def _to_keep(call: Call, answer: Result | RpcError) -> bytes:
+    """Masked now: by its delivery, a secret that it echoes may have been replaced."""
+    kept = {"error": answer.to_json()} if isinstance(answer, RpcError) else {"result": answer}
+    return call.enforcer.mask.json(encode(kept))

@@ -11,6 +11,7 @@ from pinfold_runtime.gate.call import Call
 from pinfold_runtime.host.approvals.actors import still_counts
 from pinfold_runtime.host.approvals.model import Approval, Need, Vote, state_after
 from pinfold_runtime.host.approvals.remembered import Yes, remember
+from pinfold_runtime.host.approvals.showing import fit_to_store, name_to_store
 from pinfold_runtime.host.home import account_name
 from pinfold_runtime.host.identity import host_id, host_name
 from pinfold_runtime.host.sealing import export_key
@@ -70,7 +71,8 @@ class Terms:
         if self.remember:
             call, target = self.call, self.call.permit.target
             until = time.time() + self.remember
-            yes = Yes(call.catalog.caller.name, target.server, target.name, call.id, votes, until)
+            name = name_to_store(call.enforcer.host, target)
+            yes = Yes(call.catalog.caller.name, target.server, name, call.id, votes, until)
             remember(call.enforcer.host, self.scope, yes)
 
     def question(self) -> Approval:
@@ -88,12 +90,12 @@ class Terms:
             workflow=call.catalog.scope.workflow,
             server=target.server,
             kind=target.kind,
-            tool=target.name,
+            tool=name_to_store(call.enforcer.host, target),
             tool_class=call.permit.variables["tool"]["class"],
             arguments=call.enforcer.mask.value(call.arguments),
             mode="confirm" if self.mode == "confirm" else "approve",
             rule=self.rule,
-            reason=call.enforcer.mask.text(self.decision.detail),
+            reason=fit_to_store(call.enforcer.host, self.decision.detail),
             needs=self.needs,
             remember=self.remember,
             people=(name, name.partition(":")[2]) if is_person else (),

@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from weakref import WeakKeyDictionary
 
-from msgspec.structs import replace
-
 from pinfold_runtime.gate.call import Call
 from pinfold_runtime.gate.consent.terms import Terms
 from pinfold_runtime.gate.enforcer import Enforcer
@@ -52,7 +50,7 @@ _tickets: WeakKeyDictionary[Enforcer, dict[str, Ticket]] = WeakKeyDictionary()
 async def queued(call: Call, terms: Terms) -> AsyncIterator[Ticket]:
     """Leaving the block closes the request, unless the call was sent."""
     enforcer, queue = call.enforcer, Queue(call.enforcer.host)
-    approval = replace(terms.question(), already_ran=queue.last_run(terms.fingerprint))
+    approval = terms.question()
     held = _tickets.get(enforcer, {}).values()
     callers_own = sum(ticket.caller == approval.caller for ticket in held)
     if callers_own >= MAX_WAITING_A_CALLER or len(held) >= _MAX_WAITING:
@@ -66,9 +64,8 @@ async def queued(call: Call, terms: Terms) -> AsyncIterator[Ticket]:
         entry.arguments = call.arguments
         await enforcer.recorder.record(entry)
         queue.add(approval, terms.fingerprint)
-        log.info(
-            "%s waits for approval %s: see `pinfold approvals list`", call.shown_name, ticket.id
-        )
+        what = f"{approval.server}/{approval.tool}"
+        log.info("%s waits for approval %s: see `pinfold approvals list`", what, ticket.id)
         announce_waiting(enforcer.host, approval)
         yield ticket
     except asyncio.CancelledError:

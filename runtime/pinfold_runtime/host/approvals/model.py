@@ -13,6 +13,7 @@ from pinfold_runtime.host.journal import Entry
 #    ├▶ denied  ▼
 #    └──────▶ closed
 State = Literal["waiting", "approved", "denied", "closed", "sent", "detached", "kept", "ran"]
+Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{12}\Z")]
 Moment = Annotated[float, Meta(ge=0, le=2**35)]
 
 
@@ -31,13 +32,13 @@ class Vote(Struct, frozen=True):
 
 
 class EarlierRun(Struct, frozen=True):
-    approval: str
+    approval: Id
     sent: Moment
-    outcome: str  # ok, error, or unknown
+    outcome: Literal["ok", "error", "unknown"]
 
 
 class Approval(Struct, frozen=True, kw_only=True):
-    id: Annotated[str, Meta(pattern=r"\A[0-9a-f]{12}\Z")]
+    id: Id
     call: str  # its id in the journal
     since: Moment
     host: str
@@ -46,7 +47,7 @@ class Approval(Struct, frozen=True, kw_only=True):
     workflow: str | None = None
     server: str
     kind: str = "tool"
-    tool: str  # or the prompt's name, or the resource's URI
+    tool: str  # or the prompt's name, or the redacted start of the resource's URI
     tool_class: str = "read"
     arguments: Json = {}  # exact, but for the host's secrets
     mode: Literal["confirm", "approve"] = "approve"  # confirm: the client could not ask

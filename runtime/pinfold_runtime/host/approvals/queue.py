@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 
 import msgspec
 from msgspec.structs import replace
@@ -11,13 +12,19 @@ from pinfold_runtime.host.approvals.model import Approval, EarlierRun, State, Vo
 from pinfold_runtime.host.approvals.store import LIFE_SECONDS, live_store, marks
 from pinfold_runtime.host.database import Row
 from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.journal import Journal
 from pinfold_runtime.host.sealing import seal, unseal
 
 KEEP_ANSWER_SECONDS = 300
 _KEEP_HISTORY_SECONDS = 7 * 86_400
 _ABANDONED_SECONDS = 600
+_FELL_SILENT = "its enforcer fell silent"
 
-_SELECT = "SELECT state, votes, question FROM approvals"
+# The earlier run is looked up at each reading: an identical call may be sent while this one waits.
+_SELECT = """SELECT a.state, a.votes, a.question, run.id, run.sent, run.outcome
+    FROM approvals a LEFT JOIN approvals run ON run.id = (
+        SELECT id FROM approvals WHERE fingerprint = a.fingerprint AND id <> a.id
+        AND sent IS NOT NULL ORDER BY sent DESC LIMIT 1)"""
 _LIVE = "('waiting', 'approved', 'sent', 'detached')"
 
 
@@ -49,8 +56,7 @@ class Queue:
 
     def waiting(self) -> list[Approval]:
         """Oldest first, and without their arguments."""
-        sql = f"{_SELECT} WHERE state = 'waiting' AND alive_until > ? ORDER BY since, id"
-        return [_approval(row) for row in self.store.execute(sql, (time.time(),))]
+        return self._read("a.state = 'waiting' AND a.alive_until > ?", [time.time()])
 
     def count(self) -> int:
         sql = "SELECT COUNT(*) FROM approvals WHERE state = 'waiting' AND alive_until > ?"
@@ -68,20 +74,25 @@ class Queue:
 
     def get(self, id: str) -> Approval | None:
         """A call whose enforcer has fallen silent reads as closed."""
-        sql = "SELECT state, votes, question, alive_until FROM approvals WHERE id = ?"
-        for *row, alive_until in self.store.execute(sql, (id,)):
-            approval = _approval(tuple(row))
-            is_gone = approval.state == "waiting" and alive_until <= time.time()
+        for approval in self._read("a.id = ?", [id]):
+            sql = "SELECT 1 FROM approvals WHERE id = ? AND alive_until > ?"
+            is_gone = approval.state == "waiting" and not self.store.execute(sql, (id, time.time()))
             return replace(approval, state="closed") if is_gone else approval
         return None
 
     def answered(self, ids: list[str]) -> list[Approval]:
-        sql = f"{_SELECT} WHERE id IN ({marks(ids)}) AND state <> 'waiting'"
-        return [_approval(row) for row in self.store.execute(sql, ids)]
+        return self._read(f"a.id IN ({marks(ids)}) AND a.state <> 'waiting'", ids)
 
     def reported_by(self, reporter: str) -> list[Approval]:
-        sql = f"{_SELECT} WHERE reporter = ? AND state IN ('waiting', 'approved', 'denied')"
-        return [_approval(row) for row in self.store.execute(sql, (reporter,))]
+        where = "a.reporter = ? AND a.state IN ('waiting', 'approved', 'denied')"
+        return self._read(where, [reporter])
+
+    def set_earlier_run(self, approval: Approval, run: EarlierRun) -> None:
+        """For a reported call, whose history is on its own host."""
+        question = msgspec.json.encode(replace(approval, already_ran=run))
+        self.store.execute(
+            "UPDATE approvals SET question = ? WHERE id = ?", (question, approval.id)
+        )
 
     def set_votes(self, approval: Approval, votes: tuple[Vote, ...]) -> Approval:
         state = state_after(approval.needs, votes)
@@ -114,10 +125,10 @@ class Queue:
             sql = "UPDATE approvals SET state = 'closed', sent = NULL, sealed = NULL WHERE id = ?"
             self.store.execute(sql, (id,))
 
-    def finish(self, id: str, outcome: str, undelivered: Json | None = None) -> None:
+    def finish(self, id: str, outcome: str, undelivered: bytes | None = None) -> None:
         sealed, state = None, "ran"
         if undelivered is not None:
-            sealed, state = seal(self.host, msgspec.json.encode(undelivered), _name(id)), "kept"
+            sealed, state = seal(self.host, undelivered, _name(id)), "kept"
         self.store.execute(
             "UPDATE approvals SET state = ?, outcome = ?, sealed = ?, alive_until = ? WHERE id = ?",
             (state, outcome, sealed, time.time() + KEEP_ANSWER_SECONDS, id),
@@ -143,26 +154,30 @@ class Queue:
                 return answer
         return None
 
-    def last_run(self, fingerprint: str) -> EarlierRun | None:
-        rows = self.store.execute(
-            """SELECT id, sent, outcome FROM approvals WHERE fingerprint = ? AND sent IS NOT NULL
-            ORDER BY sent DESC LIMIT 1""",
-            (fingerprint,),
-        )
-        return EarlierRun(*rows[0]) if rows else None
+    def _read(self, where: str, values: Sequence[object]) -> list[Approval]:
+        rows = self.store.execute(f"{_SELECT} WHERE {where} ORDER BY a.since, a.id", values)
+        return [_approval(row) for row in rows]
 
     def _sweep(self) -> None:
+        """Until this, a silent call can return: its host may have slept, or lost the store."""
         now = time.time()
-        self.store.execute(
-            """UPDATE approvals SET state = 'closed', sealed = NULL
-            WHERE state IN ('waiting', 'approved', 'denied', 'sent', 'detached', 'kept')
-            AND alive_until < ?""",
-            (now - _ABANDONED_SECONDS,),
-        )
-        self.store.execute(
-            "DELETE FROM approvals WHERE state IN ('closed', 'ran') AND alive_until < ?",
-            (now - _KEEP_HISTORY_SECONDS,),
-        )
+        cutoff = now - _ABANDONED_SECONDS
+        with self.store.transaction():
+            # A reported call that was approved may have been sent.
+            unsent = "(a.state = 'waiting' OR (a.state = 'approved' AND a.reporter = ''))"
+            if silent := self._read(f"{unsent} AND a.alive_until < ?", [cutoff]):
+                with closing(Journal(self.host)) as journal:
+                    journal.append([each.entry("closed", {}, _FELL_SILENT) for each in silent])
+            self.store.execute(
+                """UPDATE approvals SET state = 'closed', sealed = NULL
+                WHERE state IN ('waiting', 'approved', 'denied', 'sent', 'detached', 'kept')
+                AND alive_until < ?""",
+                (cutoff,),
+            )
+            self.store.execute(
+                "DELETE FROM approvals WHERE state IN ('closed', 'ran') AND alive_until < ?",
+                (now - _KEEP_HISTORY_SECONDS,),
+            )
 
 
 def _name(id: str) -> str:
@@ -170,9 +185,11 @@ def _name(id: str) -> str:
 
 
 def _approval(row: Row) -> Approval:
-    state, votes, question = row
+    state, votes, question, *run = row
+    asked = msgspec.json.decode(question, type=Approval)
     return replace(
-        msgspec.json.decode(question, type=Approval),
+        asked,
         state=state,
+        already_ran=EarlierRun(*run) if run[0] else asked.already_ran,
         votes=msgspec.json.decode(votes, type=tuple[Vote, ...]),
     )

@@ -5,12 +5,30 @@ from collections.abc import Sequence
 
 import msgspec
 
+from pinfold_runtime.core.decision import Target
 from pinfold_runtime.core.units import moment
 from pinfold_runtime.core.values import Json, visible
 from pinfold_runtime.host.approvals.model import Approval, EarlierRun, Need, unmet
+from pinfold_runtime.host.home import Host
+from pinfold_runtime.host.redaction import Redactor
+from pinfold_runtime.host.secrets import known_values
 
 _PLAIN_NAME = re.compile(r"[\w.$-]+", re.ASCII)
 _OUTCOMES = {"ok": "succeeded", "error": "failed"}
+_LONGEST_CLEAR_TEXT = 2000
+_MOST_INDENTED_BYTES = 64 << 10  # indenting a deep value can multiply its size
+
+
+def fit_to_store(host: Host, text: str) -> str:
+    """Text that may quote an argument, as it may stand in the clear: redacted and short."""
+    data = text.encode(errors="replace")
+    start, _ = Redactor(known_values(host)).start(data, _LONGEST_CLEAR_TEXT)
+    return start + "…" * (len(data) > _LONGEST_CLEAR_TEXT)
+
+
+def name_to_store(host: Host, target: Target) -> str:
+    """A resource's URI is its argument. Other names come from the pin."""
+    return fit_to_store(host, target.name) if target.kind == "resource" else target.name
 
 
 def argument_rows(arguments: Json) -> list[tuple[str, str]]:
@@ -86,7 +104,9 @@ def describe_span(seconds: float) -> str:
 
 
 def _as_json(value: object) -> str:
-    return visible(msgspec.json.format(msgspec.json.encode(value), indent=2).decode(), keep="\n")
+    encoded = msgspec.json.encode(value)
+    indent = 2 if len(encoded) <= _MOST_INDENTED_BYTES else 0
+    return visible(msgspec.json.format(encoded, indent=indent).decode(), keep="\n")
 
 
 def _broken(text: str) -> str:

@@ -16,7 +16,7 @@ _FORMATS = [
             alive_until DOUBLE PRECISION NOT NULL, votes BYTEA NOT NULL,
             sent DOUBLE PRECISION, outcome TEXT, question BYTEA NOT NULL, sealed BYTEA)""",
         "CREATE INDEX approvals_by_state ON approvals (state, alive_until)",
-        "CREATE INDEX approvals_by_fingerprint ON approvals (fingerprint)",
+        "CREATE INDEX approvals_by_fingerprint ON approvals (fingerprint, sent)",
         """CREATE TABLE remembered (
             scope TEXT PRIMARY KEY, expires DOUBLE PRECISION NOT NULL, yes BYTEA NOT NULL)""",
         """CREATE TABLE running (
