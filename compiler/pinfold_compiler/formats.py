@@ -93,8 +93,8 @@ def as_sarif(findings: Sequence[Finding]) -> Json:
 
 
 def _sarif_text(text: str) -> str:
-    """Viewers read `[a](b)` as a link."""
-    return text.replace("](", "\\](")
+    """Viewers read `[a](b)` as a link. A backslash would not do: the text can escape it."""
+    return text.replace("](", "] (")
 
 
 def _sarif_location(place: Place) -> Json:

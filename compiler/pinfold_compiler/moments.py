@@ -15,7 +15,9 @@ def parse_moment(text: str) -> int:
         moment = datetime.fromisoformat(text)
         if _DAY.fullmatch(text):
             moment = moment.replace(tzinfo=UTC)
-        if moment.tzinfo and 1970 <= moment.year <= _LAST_YEAR:
+        if not 1970 <= moment.year <= _LAST_YEAR:
+            raise UsageError(f'"{text}" is out of range', f"give a year from 1970 to {_LAST_YEAR}")
+        if moment.tzinfo:
             return int(moment.timestamp())
     except ValueError:
         pass

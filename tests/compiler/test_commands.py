@@ -70,6 +70,12 @@ def test_lint_formats_and_exit_codes(pinfold, write):
     assert "%0Awrite has(args.head)" in annotation
 
 
+def test_no_link_forms_in_sarif(pinfold, write):
+    write(a=rule(r"""args.path != "" && tool.name == r'[a\](b) [c](d)'"""))
+    (run,) = json.loads(pinfold("lint", "--format", "sarif", exits=1).stdout)["runs"]
+    assert r"[a\] (b) [c] (d)" in run["results"][0]["message"]["text"]
+
+
 def test_lint_without_a_policy(pinfold):
     assert "pinfold init" in pinfold("lint", exits=2).stderr
     (pinfold.cwd / "policies").mkdir()

@@ -27,6 +27,8 @@ def found(when, tools="read", section="grants"):
         ('args.url.startsWith("https://") && args.url.host().endsWith(".a.example")', "fetch"),
         ('args.url.host() == "a.example" && args.url.startsWith("https://a.example/b/")', "fetch"),
         ("!has(args.limit) || args.limit <= 5000.5", "fetch"),
+        ('args.path.within("/srv") && args.path.matches("^/srv/[a-z]+$")', "read"),
+        ('now.getHours("Europe/Paris") < 18 || now.getDayOfWeek("+02:00") == 0', "read"),
         ("args.lines.all(l, l.count < 3 && (!has(l.part) || l.part.count < 3))", "order"),
         ("args.lines.filter(l, l.count > 1).map(l, l.count).exists_one(n, n == 2)", "order"),
         ("args.lines[0].count * 2 < 9 && args.extra.anything.at.all == 1", "order"),
@@ -93,6 +95,9 @@ def test_a_sensible_condition_draws_nothing(when, tools):
             "startsWith",
             "host()",
         ),
+        ('args.path.matches("^/srv/")', "read", "text-match-on-path", "matches", "within()"),
+        ('args.path.within("/a/$USER")', "read", "impossible-value", '"/a/$USER"', "host.home"),
+        ('now.getHours("Paris") < 9', "read", "condition-type", '"Paris"', "Europe/Paris"),
         ('args.url.contains("a.test")', "fetch", "text-match-on-url", "contains", "host()"),
         ('args.url.host().endsWith("a.test")', "fetch", "text-match-on-url", "endsWith", "xa.test"),
         ('args.url.host() == "A.test"', "fetch", "impossible-value", '"A.test"', "lower case"),
@@ -171,3 +176,20 @@ def test_the_table_of_functions_is_the_evaluators():
                 exists = "No matching overload" not in evaluation_fault(f"type({call}) != type")
                 listed = result_kinds(name, is_method, tuple(frozenset({k}) for k in kinds))
                 assert bool(listed) == exists, call
+
+
+@pytest.mark.parametrize(
+    ("when", "lenient_in"),
+    [
+        ('args.paths.exists(p, p.within("/a"))', "grants"),
+        ('size(args.paths) > 0 && !args.paths.all(p, p.within("/a"))', "grants"),
+        ('args.paths.all(p, p.within("/a"))', "guardrails"),
+        ('!args.paths.exists(p, p.within("/a"))', "guardrails"),
+        ('args.paths.all(p, p.within("/a")) && args.paths.exists(p, p.within("/a/b"))', None),
+        ('["/a", "/b"].exists(top, args.paths.all(p, p.within(top)))', None),
+    ],
+)
+def test_one_path_must_not_decide_for_a_whole_list(when, lenient_in):
+    for section in ("grants", "guardrails"):
+        ids = [finding.id for finding in found(when, "read_many", section)]
+        assert ids == ["unchecked-path"] * (section == lenient_in)

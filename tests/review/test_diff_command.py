@@ -99,13 +99,14 @@ def test_the_access_matrix(pinfold):
 
 
 def test_a_tools_name_stays_text_in_a_spreadsheet(pinfold):
-    write_policy(pinfold, tools=[*TOOLS, tool('=SUM(1,"2")')])
+    write_policy(pinfold, tools=[*TOOLS, tool('=SUM(1,"2")'), tool("z;=1+1")])
     rows = list(csv.reader(io.StringIO(pinfold("access", "--format", "csv").stdout)))
     assert rows[:3] == [
         ["server", "tool", "class", "ops", "team"],
         ["fs", '\'=SUM(1,"2")', "read", "allow", "allow"],
         ["fs", "delete", "destructive", "confirm", "deny"],
     ]
+    assert rows[-1][1] == "z;'=1+1"
 
 
 def test_folders_workflows_and_settings_are_listed(pinfold):

@@ -1,3 +1,4 @@
+import re
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 app = new_command()
 
 Names = list[str] | None
+
+# A spreadsheet would run what follows. In many countries it starts a cell at each semicolon.
+_FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[ "]*[=+@-])')
 
 
 @app.command(epilog=example("pinfold access --server fs", "pinfold access --as team --granted"))
@@ -114,8 +118,7 @@ def _print_csv(rows: list["Row"], names: list[str]) -> None:
 
 
 def _as_cell(text: str) -> str:
-    """A spreadsheet would run a tool's name that starts like a formula."""
-    return "'" * text.lstrip().startswith(tuple("=+-@")) + visible(text)
+    return _FORMULA_START.sub("'", visible(text))
 
 
 def _print_matrix(rows: list["Row"], names: list[str]) -> None:

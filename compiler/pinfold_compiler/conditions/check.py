@@ -8,6 +8,7 @@ from pinfold_compiler.conditions.inference import Problem, Typing
 from pinfold_compiler.conditions.pitfalls import (
     constant_problems,
     equalities,
+    lenient_loops,
     slipping_defaults,
     typed_problems,
 )
@@ -36,6 +37,7 @@ def check_conditions(source: Source, policy: Policy, subjects: Subjects) -> None
             continue
         problems = [*constant_problems(tree), *_unknown_names(tree, source, policy, subjects)]
         problems += _problems_on(tree, list(subjects.of(rule)), section)
+        problems += lenient_loops(tree, section)
         document, written = source.locate(route)
         source.findings += _folded_comments(document, written, tree)
         for problem in problems:

@@ -17,6 +17,7 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z]:[\\/]")
 _URL_WITH_HOST = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^/]")
 _DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}")
 _HOST = re.compile(r"[a-z0-9_.:-]*")
+_VARIABLE = re.compile(r"\$\{[^}]*\}|\$[A-Z_]+(?=/|$)")
 _URL_NAME = re.compile(r"(?i)(?:url|uri|endpoint|link)s?$")
 
 
@@ -33,6 +34,10 @@ def constant_problems(tree: Tree) -> Iterator[Problem]:
                 example = "2027-06-30T00:00:00Z" if expr.value == "timestamp" else "1h30m"
                 message, help = f"this is no {expr.value}", f'write it like "{example}"'
                 yield Problem("condition-type", last, message, help)
+        elif expr.form == "method" and expr.value.startswith("get") and last.text is not None:
+            if evaluation_fault(f"timestamp(0).getHours({quoted(last.text)}) >= 0"):
+                help = 'write it like "Europe/Paris", "UTC" or "+02:00"'
+                yield Problem("condition-type", last, "this is no time zone", help)
         elif expr.is_call("within") and last.text is not None:
             yield from _folder_problems(last)
         for subject, constant in equalities(expr):
@@ -50,6 +55,9 @@ def _folder_problems(folder: Expr) -> Iterator[Problem]:
     if "*" in folder.value:
         help = "name the folder; within() covers all below it"
         yield Problem("impossible-value", folder, "within() takes no globs", help)
+    elif variable := _VARIABLE.search(folder.value):
+        message = f"nothing fills in {variable[0]} in a condition"
+        yield Problem("impossible-value", folder, message, "use host.home or host.workspace")
 
 
 def equalities(expr: Expr) -> Iterator[tuple[Expr, Expr]]:
@@ -65,20 +73,20 @@ def equalities(expr: Expr) -> Iterator[tuple[Expr, Expr]]:
 
 
 def typed_problems(tree: Tree, typing: Typing) -> Iterator[Problem]:
-    hosts_checked = {
+    resolved = {
         typing.types[expr.operands[0]].origin
         for expr in typing.types
-        if expr.is_call("host") and expr.operands
+        if expr.is_call("host", "within") and expr.operands
     }
     for expr in typing.types:
         if expr.is_call("startsWith", "endsWith", "contains", "matches") and expr.operands[1:]:
             subject = typing.types[expr.operands[0]]
-            yield from _text_match(expr, subject, subject.origin in hosts_checked)
+            yield from _text_match(expr, subject, subject.origin in resolved)
         for compared, constant in equalities(expr):
             yield from _unlisted(constant, typing.types[compared])
 
 
-def _text_match(expr: Expr, subject: Type, has_host_check: bool) -> Iterator[Problem]:
+def _text_match(expr: Expr, subject: Type, is_also_resolved: bool) -> Iterator[Problem]:
     receiver, pattern = expr.operands[:2]
     text = pattern.text or ""
     if receiver.is_call("host") and expr.value != "matches" and _DOMAIN.fullmatch(text):
@@ -89,11 +97,15 @@ def _text_match(expr: Expr, subject: Type, has_host_check: bool) -> Iterator[Pro
         return
     is_prefix = expr.value == "startsWith"
     from_host = any(node.path[:1] == ("host",) for node in pattern.walk())
-    if is_prefix and (from_host or (_ABSOLUTE.match(text) and is_path_name(subject.origin[-1]))):
-        message = "startsWith() compares text, so `..` and links lead past it"
+    if expr.value == "matches":
+        is_rooted = text.startswith("^/") and not is_also_resolved
+    else:
+        is_rooted = is_prefix and bool(_ABSOLUTE.match(text))
+    if (is_prefix and from_host) or (is_rooted and is_path_name(subject.origin[-1])):
+        message = f"{expr.value}() compares text, so `..` and links lead past it"
         yield Problem("text-match-on-path", expr, message, "use within() in its place")
     names_host = expr.value == "contains" and _DOMAIN.fullmatch(text.lstrip("."))
-    if not has_host_check and (
+    if not is_also_resolved and (
         (is_prefix and _URL_WITH_HOST.match(text))
         or (names_host and _URL_NAME.search(subject.origin[-1]))
     ):
@@ -107,6 +119,35 @@ def _unlisted(constant: Expr, subject: Type) -> Iterator[Problem]:
         help = suggest(str(constant.value), map(str, values))
         message = f"{'.'.join(subject.origin)} is never {encode_sorted(constant.value).decode()}"
         yield Problem("impossible-value", constant, message, help, everywhere=True)
+
+
+def lenient_loops(tree: Tree, role: str) -> Iterator[Problem]:
+    """Where one harmless path in a list excuses all the others."""
+    loops = [
+        node
+        for node in tree.nodes
+        if node.form == "loop"
+        and node.operands[0].path[:1] == ("args",)
+        and any(inner.is_call("within") for inner in node.operands[1].walk())
+    ]
+    if len(loops) != 1:  # another loop may look at the rest
+        return
+    for expr, helps_caller in _terms(tree.root, role == "grants"):
+        wrong, right = ("exists", "all") if helps_caller else ("all", "exists")
+        if expr is loops[0] and expr.value == wrong:
+            message = f"with {wrong}(), one harmless path lets all the others in the list through"
+            yield Problem("unchecked-path", expr, message, f"use {right}()")
+
+
+def _terms(expr: Expr, sense: bool) -> Iterator[tuple[Expr, bool]]:
+    """What the logic joins. Each `!` above a term turns its sense."""
+    if expr.is_call("!_"):
+        yield from _terms(expr.operands[0], not sense)
+    elif expr.is_call("_&&_", "_||_", "_?_:_"):
+        for operand in expr.operands[-2:]:
+            yield from _terms(operand, sense)
+    else:
+        yield expr, sense
 
 
 def slipping_defaults(tree: Tree, arguments: Shape, tool: Json, role: str) -> Iterator[Problem]:

@@ -69,7 +69,10 @@ class ToolWarnings:
         }
         if exposed:
             message = f"a glob allows tools that may destroy: {some(exposed, 4)}"
-            help = "name them, add `class: [read, write]`, or put a guardrail on the class"
+            help = (
+                "name them, add `class: [read, write]`, or put a guardrail on the class;"
+                " if they cannot destroy, say so in the server's `classes`"
+            )
             yield self._finding("destructive-glob", (*route, "tools"), message, help)
 
     def _writing_reads(
