@@ -1,4 +1,4 @@
-"""Probing new servers with a person at hand, for `server add`, `adopt` and `requests accept`."""
+"""Probing new servers with a person at hand, for `server add`, `adopt` and `wrap`."""
 
 import asyncio
 import sys
@@ -11,13 +11,10 @@ from msgspec import Struct
 from pinfold.edits import agrees, can_ask
 from pinfold.output import say, styled
 from pinfold.pin_report import print_result
-from pinfold_compiler.edit.policy_edit import PolicyEdit
 from pinfold_compiler.importing.candidate import Candidate
-from pinfold_compiler.importing.given import Flags, command_candidate, customise, target_candidates
 from pinfold_compiler.importing.intake import Intake
 from pinfold_compiler.importing.probe import Outcome, trial_endpoint
 from pinfold_runtime.core.errors import PinfoldError
-from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.placeholders import secret_names
 from pinfold_runtime.report.words import some_of
 
@@ -25,19 +22,6 @@ from pinfold_runtime.report.words import some_of
 class Asking(Struct, frozen=True):
     sign_in: bool | None = None  # None: ask, if there is somebody to ask
     browser: bool = True
-
-
-def add_from_words(edit: PolicyEdit, name: str, words: list[str]) -> None:
-    """One URL or well-known name, or a command. Probes, pins and grants nothing; does not save."""
-    is_command = len(words) > 1 or not _names_a_remote(words[0])
-    candidates = [command_candidate(words)] if is_command else target_candidates(words[0])
-    customise(candidates, name, Flags())
-    intake = Intake(edit, Host())
-    [outcome] = try_out(intake, candidates, Asking())
-    if outcome.status != "ready":
-        raise PinfoldError(*obstacle(candidates[0], outcome))
-    intake.accept(candidates[0], outcome)
-    intake.store_secrets()
 
 
 def try_out(
@@ -128,12 +112,6 @@ def _access(candidate: Candidate) -> str:
     if launch.oauth:
         return "signed in"
     return "it takes the key" if launch.headers or secret_names(launch) else "open: it needs no key"
-
-
-def _names_a_remote(word: str) -> bool:
-    from pinfold_compiler.importing.catalogue import CATALOGUE
-
-    return "://" in word or word.lower() in CATALOGUE
 
 
 @contextmanager

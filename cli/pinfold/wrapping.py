@@ -1,5 +1,6 @@
 """The first use of a command under `wrap`."""
 
+import re
 from pathlib import Path
 
 from filelock import FileLock
@@ -7,6 +8,8 @@ from filelock import FileLock
 from pinfold.adding import obstacle, print_outcome
 from pinfold.adopting import enforce
 from pinfold_compiler.edit.granting import PERSONAL, grant_new_server
+from pinfold_compiler.edit.policy_edit import PolicyEdit
+from pinfold_compiler.edit.servers import users_of
 from pinfold_compiler.folder import find_policy_folder, personal_folder
 from pinfold_compiler.importing.candidate import Candidate
 from pinfold_compiler.importing.intake import Intake
@@ -33,10 +36,34 @@ def take_in(
                     f"accept this one with `pinfold server add {candidate.name} -- COMMAND...`"
                     " and `pinfold apply`, or give another --name",
                 )
+            _refuse_to_escape_limits(edit, candidate.name)
             name = candidate.name = edit.free_name("servers", candidate.name)
             _add(Intake(edit, host), candidate, fix_versions)
         enforce(host, folder, f"Wrap {name}")
     return name
+
+
+def _refuse_to_escape_limits(edit: PolicyEdit, usual: str) -> None:
+    """A new token or argument makes another server, which the old one's rules would not bind."""
+    for name in edit.before.source.servers if edit.has("servers", usual) else ():
+        if re.fullmatch(rf"{re.escape(usual)}(-\d+)?", name) and _is_limited(edit, name):
+            raise PinfoldError(
+                f'the policy limits "{name}", and starts it with another command or secret',
+                f"keep those limits with `pinfold server add {name} -- COMMAND...` and"
+                " `pinfold apply`; if this is another server, give it a new --name",
+            )
+
+
+def _is_limited(edit: PolicyEdit, name: str) -> bool:
+    source = edit.before.source
+    server, users = source.servers[name], users_of(edit, name)
+    is_open = any(
+        (PERSONAL in rule.to and rule.mode == "allow" and rule.tools == ("*",))
+        and not (rule.classes or rule.excepted or rule.when or rule.expires)
+        for rule in (source.grants[user] for section, user in users if section == "grants")
+    )
+    is_guarded = any(section == "guardrails" for section, _ in users)
+    return not is_open or is_guarded or not server.enabled or bool(server.disabled_tools)
 
 
 def _add(intake: Intake, candidate: Candidate, fix_versions: bool) -> None:

@@ -140,3 +140,12 @@ def test_wrap_pins_on_first_use_and_never_again(pinfold, fake, host, folder):
     assert list(wrapped_tools(pinfold, commands[0])) == [[]]
     assert load_active(host).digest == first.digest
     assert "another command" in pinfold("wrap", "--name", "one", "--", "true", exits=1).stderr
+
+
+def test_a_new_token_under_wrap_undoes_no_revoke(pinfold, fake, tmp_path):
+    pinfold.cwd, command = tmp_path, fake().command
+    old, new, newer = (["--env", f"A_TOKEN=sesame-{n}", "--", *command] for n in range(3))
+    assert list(wrapped_tools(pinfold, old, new)) == [["look", "wipe"]] * 2
+    pinfold("revoke", "fake-2", "wipe", "--to", "personal")
+    assert 'limits "fake-2"' in pinfold("wrap", *newer, exits=1).stderr
+    assert list(wrapped_tools(pinfold, ["--name", "other", *newer])) == [["look", "wipe"]]

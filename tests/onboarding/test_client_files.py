@@ -15,6 +15,7 @@ from pinfold_runtime.core.errors import PinfoldError
 from tests.onboarding.conftest import TOKEN
 
 URL = "https://far.example/mcp"
+BROKEN_UP = "Zj5YTk3ZDItZjM4ZC00_Mz-A0LWJjMGEtMzE2"
 RANDOM = "q8Zr2mPw7Lk4Vb9Nc3Xs6Td1"
 WIRED = {"command": "pinfold", "args": ["run"]}
 
@@ -93,6 +94,14 @@ def test_what_has_no_counterpart_is_refused(raw):
         ({"env": {"X": RANDOM, "TEAM_ID": RANDOM[::-1]}}, [RANDOM]),
         ({"env": {"HEADERS": json.dumps({"Authorization": f"Bearer {TOKEN}"})}}, None),
         ({"env": {"TOKEN": "${env:TOKEN}"}}, []),
+        ({"env": {"API_TOKEN": "c2VzYW1lMTI=", "DB_PASSWORD": "1234"}}, ["c2VzYW1lMTI=", "1234"]),
+        ({"env": {"APP_SECRET": "/k7/Md2x", "APP_CREDENTIALS": "/opt/a.json"}}, ["/k7/Md2x"]),
+        ({"env": {"USE_TOKEN": "true", "DB_PASSWORD": "", "MAX_TOKEN": "4000"}}, []),
+        ({"env": {"HEADER": "Basic dTpwdw==", "MNEMONIC": "a b c"}}, ["dTpwdw==", "a b c"]),
+        ({"headers": {"Authorization": "Basic dTpwdzE="}}, ["dTpwdzE="]),
+        ({"args": ["pg://me:p@s/s@db/x", "Server=h;Pwd=pw1;"]}, ["p@s/s", "pw1"]),
+        ({"args": ["http://h:80/@me", "pg://me:${secret:a}@db/x"]}, []),
+        ({"url": f"https://far.example/{BROKEN_UP}/mcp"}, [BROKEN_UP]),
         ({"args": ["--token", "sesame12", "--password=open sesame"]}, ["sesame12", "open sesame"]),
         ({"args": ["-e", f"PAT={TOKEN}", "postgres://me:pw1@db/x"]}, [TOKEN, "pw1"]),
         ({"headers": {"Authorization": "Basic dTpw", "Accept": "text/plain"}}, ["dTpw"]),
@@ -212,3 +221,14 @@ def test_undo_leaves_an_entry_that_was_edited_since(tmp_path, host):
     [done] = undo(host)
     assert (done.kept, done.restored) == (["a"], ["b"])
     assert json.loads(path.read_text())["servers"]["b"] == {"command": "y"}
+
+
+def test_undo_waits_for_a_file_that_is_away_and_allows_for_a_clients_defaults(tmp_path, host):
+    path = tmp_path / "mcp.json"
+    path.write_text('{"servers": {"a": {"command": "x"}}}')
+    rewire(host, ConfigText.read(path), {("servers", "a"): WIRED})
+    path.unlink()
+    assert not list(undo(host))
+    path.write_text(json.dumps({"servers": {"a": WIRED | {"type": "stdio", "env": {}}}}))
+    assert [done.restored for done in undo(host)] == [["a"]]
+    assert json.loads(path.read_text()) == {"servers": {"a": {"command": "x"}}}

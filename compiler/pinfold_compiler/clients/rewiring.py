@@ -66,6 +66,8 @@ def undo(host: Host) -> Iterator[Undone]:
             record = msgspec.json.decode(unseal(host, stored.read_bytes(), _CONTEXT), type=_Record)
         except msgspec.DecodeError:
             raise PinfoldError(f"a newer Pinfold wrote {stored}", "upgrade Pinfold") from None
+        if not os.path.exists(record.path):
+            continue  # it may come back, with a branch or a volume
         try:
             undone = _undo(record)
         except PinfoldError as error:
@@ -81,8 +83,6 @@ def _records(host: Host) -> list[Path]:
 
 def _undo(record: _Record) -> Undone:
     path = Path(record.path)
-    if not os.path.exists(path):
-        return Undone(record.path)
     current = ConfigText.read(path)
     if current.content == record.wired:
         write_together({path: (current.content, record.original)})
@@ -91,7 +91,7 @@ def _undo(record: _Record) -> Undone:
     result, restored, kept = current, [], []
     for route in record.routes:
         now = _connection(current, route)
-        if now == _connection(wired, route):
+        if _in_essence(now) == _in_essence(_connection(wired, route)):
             result = _connected(result, route, _connection(original, route))
             restored.append(route)
         elif now and pinfold_arguments(now):
@@ -108,6 +108,11 @@ def _connection(config: ConfigText, route: Route) -> Json | None:
     if route[-1] not in config.at(route[:-1]):
         return None
     return {key: value for key, value in config.at(route).items() if key in CONNECTION_KEYS}
+
+
+def _in_essence(connection: Json | None) -> Json | None:
+    """A client that saves its file may spell out the defaults."""
+    return connection and {k: v for k, v in connection.items() if v and (k, v) != ("type", "stdio")}
 
 
 def _connected(config: ConfigText, route: Route, connection: Json | None) -> ConfigText:
