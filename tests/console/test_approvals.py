@@ -339,6 +339,20 @@ def test_a_kept_answer_hides_a_secret_that_was_replaced_meanwhile(scene):
     assert json.loads(text_of(scene.run().call("act", sleep=2, env=True)))["TOKEN"] == "[secret]"
 
 
+@pytest.mark.parametrize(
+    "answer", ['"result":{"content":[],"n":1e999}', '"error":{"code":7,"message":"no"}']
+)
+def test_a_kept_answer_arrives_as_its_server_gave_it(scene, answer):
+    scene.deploy()
+    client, raw = scene.run(), f'{{"jsonrpc":"2.0","id":ID,{answer}}}'
+    call = client.start_call("act", sleep=2, raw=raw)
+    scene.approve_next()
+    eventually(scene.sent)
+    cancel(client, call)
+    again = client.call("act", sleep=2, raw=raw)
+    assert again == json.loads(raw.replace("ID", json.dumps(again["id"])))
+
+
 def test_a_killed_enforcers_request_is_journalled_as_closed(store, scene):
     scene.deploy()
     client = scene.run()

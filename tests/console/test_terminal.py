@@ -13,7 +13,7 @@ from pinfold.terminal.dialog import Dialog
 from pinfold_runtime.console.client import RemoteSeat
 from pinfold_runtime.console.desk import Desk
 from pinfold_runtime.console.seat import LocalSeat
-from pinfold_runtime.host.approvals.actors import admin_with, key_digest
+from pinfold_runtime.host.approvals.actors import admin_with, host_account, key_digest
 from tests.console.scene import admins, key_of
 from tests.support.cli import PINFOLD
 from tests.support.client import PATIENCE, eventually, text_of
@@ -97,3 +97,22 @@ def test_the_command_approves_in_a_real_terminal(scene, pinfold):
         process.kill()
         os.close(ours)
     assert "from-the-agent" in text_of(client.response(call))
+
+
+def test_a_call_too_large_for_the_screen_is_neither_shown_nor_approved(scene):
+    scene.deploy()
+    scene.run().start_call("act", text="a line\n" * 200_000)
+    scene.waiting()
+    app = ConsoleApp(LocalSeat(Desk(scene.host), host_account()))
+
+    async def use():
+        async with app.run_test() as pilot:
+            pane = app.query_one("TabbedContent").active_pane
+            await until(lambda: "too large" in str(pane.details.content))
+            await pilot.press("a")
+            await until(lambda: isinstance(app.screen, Dialog))
+            await pilot.press("enter")
+            await until(lambda: any("too large" in each.message for each in app._notifications))
+
+    asyncio.run(use())
+    assert scene.queue.waiting()[0].votes == ()

@@ -19,7 +19,7 @@ from pinfold_runtime.console.wording import sentence
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.units import moment
 from pinfold_runtime.core.values import visible
-from pinfold_runtime.host.approvals.showing import describe_verdict
+from pinfold_runtime.host.approvals.showing import describe_verdict, is_large
 from pinfold_runtime.host.journal import Record, wording
 from pinfold_runtime.host.journal.query import Filter
 
@@ -149,8 +149,13 @@ class Calls(Pane):
         return self._slow.get(key) or texts.approval_text(self.seat.approval(key))
 
     def action_approve(self) -> None:
+        def approve(id: str, _: str) -> str:
+            if is_large(self.seat.approval(id).arguments):
+                raise PinfoldError(texts.TOO_LARGE)
+            return describe_verdict(self.seat.vote(id, True))
+
         if self.chosen not in self._slow:
-            self.ask("Approve", lambda id, _: describe_verdict(self.seat.vote(id, True)))
+            self.ask("Approve", approve)
 
     def action_deny(self) -> None:
         if self.chosen not in self._slow:

@@ -14,6 +14,11 @@ from pinfold_runtime.host.approvals.model import Approval
 from pinfold_runtime.host.journal import Record, wording
 from pinfold_runtime.report.words import some_of
 
+TOO_LARGE = (
+    "Its arguments are too large for this screen. "
+    "Read and approve it with `pinfold approvals`, or in the web console."
+)
+
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "plain": "dim"}
 _DIFF_STYLES = {"added": "green", "removed": "red", "heading": "bold", "alert": "bold red"}
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -40,6 +45,8 @@ def sparkline(server: ServerSummary) -> Text:
 
 
 def approval_text(approval: Approval) -> Text:
+    is_large = showing.is_large(approval.arguments)
+    arguments = [TOO_LARGE] if is_large else showing.argument_lines(approval.arguments, indent="")
     return _lines(
         [
             plain(showing.headline(approval), "bold"),
@@ -47,7 +54,7 @@ def approval_text(approval: Approval) -> Text:
             plain(showing.describe_rule(approval)),
             *(plain(remark, "yellow") for remark in showing.remarks(approval)),
             Text(),
-            *map(Text, showing.argument_lines(approval.arguments, indent="")),
+            *map(Text, arguments),
         ]
     )
 

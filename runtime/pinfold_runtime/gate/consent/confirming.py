@@ -8,17 +8,14 @@ from pinfold_runtime.gate.consent.terms import Terms
 from pinfold_runtime.gate.consent.waiting import progress_notices
 from pinfold_runtime.gate.request import Request
 from pinfold_runtime.host.approvals.model import Approval, Vote
-from pinfold_runtime.host.approvals.showing import argument_lines, describe_rule, remarks
-from pinfold_runtime.wire.messages import RpcError, encode
-
-# A prompt is never cut, as the cut could hide what matters. A longer one goes to the queue.
-_MOST_ARGUMENT_BYTES = 64 << 10
+from pinfold_runtime.host.approvals.showing import argument_lines, describe_rule, is_large, remarks
+from pinfold_runtime.wire.messages import RpcError
 
 
 async def ask_at_client(call: Call, terms: Terms) -> Vote | None:
     """Their yes, or None if this client cannot ask. A no raises Refusal."""
     request = call.request
-    if not _shows_forms(request) or len(encode(call.arguments)) > _MOST_ARGUMENT_BYTES:
+    if not _shows_forms(request) or is_large(call.arguments):
         return None
     message = _prompt(terms.question())
     form = {"message": message, "requestedSchema": {"type": "object", "properties": {}}}

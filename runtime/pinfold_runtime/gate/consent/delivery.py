@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
+
 from pinfold_runtime.core.decision import Decision
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.gate.call import Call
 from pinfold_runtime.gate.consent.terms import Terms
 from pinfold_runtime.gate.consent.waiting import POLL_SECONDS, Ticket, progress_notices
 from pinfold_runtime.host.approvals.queue import Queue
-from pinfold_runtime.wire.messages import Result, RpcError, encode, field
+from pinfold_runtime.wire.messages import Message, Result, RpcError, encode, field
 
 
 async def send_once(call: Call, decision: Decision, ticket: Ticket, by: list[str]) -> Result:
@@ -50,10 +52,10 @@ async def collect_answer(call: Call, terms: Terms) -> Result | None:
                 detail={"approval": id},
             )
             await call.enforcer.recorder.record(entry)
-            if "error" in kept:
-                raise RpcError.from_json(kept["error"])
-            result: Result = kept["result"]
-            return result
+            answer = msgspec.json.decode(kept, type=Message)
+            if answer.error is not None:
+                raise RpcError.from_json(answer.error)
+            return answer.result
     return None
 
 

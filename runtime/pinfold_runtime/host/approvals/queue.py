@@ -7,7 +7,6 @@ from contextlib import closing
 import msgspec
 from msgspec.structs import replace
 
-from pinfold_runtime.core.values import Json
 from pinfold_runtime.host.approvals.model import Approval, EarlierRun, State, Vote, state_after
 from pinfold_runtime.host.approvals.store import LIFE_SECONDS, live_store, marks
 from pinfold_runtime.host.database import Row
@@ -143,12 +142,12 @@ class Queue:
         )
         return {fingerprint: (id, state) for fingerprint, id, state in rows}
 
-    def take_answer(self, id: str) -> Json | None:
+    def take_answer(self, id: str) -> bytes | None:
         """One taker gets it."""
         with self.store.transaction():
             sql = "SELECT sealed FROM approvals WHERE id = ? AND state = 'kept'"
             for (sealed,) in self.store.execute(sql, (id,)):
-                answer: Json = msgspec.json.decode(unseal(self.host, sealed, _name(id)))
+                answer = unseal(self.host, sealed, _name(id))
                 sql = "UPDATE approvals SET state = 'ran', sealed = NULL WHERE id = ?"
                 self.store.execute(sql, (id,))
                 return answer

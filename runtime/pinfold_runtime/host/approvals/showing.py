@@ -16,7 +16,7 @@ from pinfold_runtime.host.secrets import known_values
 _PLAIN_NAME = re.compile(r"[\w.$-]+", re.ASCII)
 _OUTCOMES = {"ok": "succeeded", "error": "failed"}
 _LONGEST_CLEAR_TEXT = 2000
-_MOST_INDENTED_BYTES = 64 << 10  # indenting a deep value can multiply its size
+_LARGE_BYTES = 64 << 10
 
 
 def fit_to_store(host: Host, text: str) -> str:
@@ -29,6 +29,11 @@ def fit_to_store(host: Host, text: str) -> str:
 def name_to_store(host: Host, target: Target) -> str:
     """A resource's URI is its argument. Other names come from the pin."""
     return fit_to_store(host, target.name) if target.kind == "resource" else target.name
+
+
+def is_large(value: object) -> bool:
+    """Too large for a prompt or a screen. It is never cut, as the cut could hide what matters."""
+    return len(msgspec.json.encode(value)) > _LARGE_BYTES
 
 
 def argument_rows(arguments: Json) -> list[tuple[str, str]]:
@@ -104,9 +109,10 @@ def describe_span(seconds: float) -> str:
 
 
 def _as_json(value: object) -> str:
-    encoded = msgspec.json.encode(value)
-    indent = 2 if len(encoded) <= _MOST_INDENTED_BYTES else 0
-    return visible(msgspec.json.format(encoded, indent=indent).decode(), keep="\n")
+    indent = 0 if is_large(value) else 2  # indenting a deep value can multiply its size
+    return visible(
+        msgspec.json.format(msgspec.json.encode(value), indent=indent).decode(), keep="\n"
+    )
 
 
 def _broken(text: str) -> str:
