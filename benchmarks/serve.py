@@ -127,9 +127,12 @@ def main():
         mcpbench.connect(upstream).close()
         if options.rounds:
             out = scratch / "out"
-            if mcpbench.run(targets(scratch, upstream), options.rounds, options.seconds, out):
-                sys.exit("\n".join(log.read_text()[-2000:] for log in out.glob("*.log")))
-            print_ratios(json.loads((out / "samples.json").read_text()))
+            mcpbench.run(targets(scratch, upstream), options.rounds, options.seconds, out)
+            samples = json.loads((out / "samples.json").read_text())
+            for name, rounds in samples.items():  # the peer hangs now and then; Pinfold may not
+                if len(rounds) < (1 if name.startswith("peer") else options.rounds):
+                    sys.exit((out / f"{name}.log").read_text()[-2000:] or f"{name} failed")
+            print_ratios(samples)
         if options.agents > 1:
             print_idle_memory(scratch / "idle", {"url": upstream}, options.agents)
             # A thousand server processes would not fit a small machine, so they stop early.

@@ -1,11 +1,13 @@
 """`pinfold serve` over time: new bundles, limits, idleness, restarts and what it reports."""
 
 import json
+import subprocess
 
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.cli import PINFOLD
 from tests.support.client import MODERN, PATIENCE, eventually, text_of
 from tests.support.deployment import deploy, grant
 from tests.support.fake_server import tool
@@ -122,3 +124,16 @@ def test_health_readiness_metrics_and_json_logs(pinfold, fake, serve):
     lines = [json.loads(line) for line in serving.log.splitlines()]
     assert [line["level"] for line in lines if line.get("status") == 401] == ["warning"]
     assert "not-to-be-logged" not in serving.log
+
+
+def test_a_log_that_nobody_reads_holds_up_neither_calls_nor_the_exit(pinfold, server):
+    arguments = {"stderr": ("x" * 1000 + "\n") * 500}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    line = json.dumps({**call, "params": {"name": "act", "arguments": arguments}}) + "\n"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [PINFOLD, "run", "--as", "team", "--server", "s"]
+    with subprocess.Popen(command, env=pinfold.env, text=True, **pipes) as process:
+        print(line, end="", file=process.stdin, flush=True)
+        assert "isError" not in json.loads(process.stdout.readline())["result"]
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
