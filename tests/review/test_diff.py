@@ -6,12 +6,13 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from pinfold_compiler.diff import diff_markdown, diff_policies, diff_text
+from pinfold_compiler.diff import diff_lines, diff_markdown, diff_policies
 from pinfold_runtime.core.paths import within
 from pinfold_runtime.core.pin import Previous
 from pinfold_runtime.core.policy import Rule
 from pinfold_runtime.core.values import encode_sorted
 from pinfold_runtime.report.reach import Clause
+from pinfold_runtime.report.words import plain_text
 from tests.review.example import POLICY, TOOLS, grant, policy
 from tests.support.policies import listing, tool
 from tests.support.tools import ROOT
@@ -19,6 +20,10 @@ from tests.support.tools import ROOT
 KEY = "sha256:" + "a" * 64
 READ, WRITE, DELETE = TOOLS
 ADMINS = {"admins": {"sec": {"role": "operator"}, "lead": {"role": "operator"}}}
+
+
+def diff_text(diff):
+    return plain_text(diff_lines(diff))
 
 
 def access(diff):
@@ -191,6 +196,13 @@ def test_a_changed_definition_is_wider_only_where_it_is_granted(changed, shown):
     ungranted = {"grants": {}}
     diff = diff_policies(policy(ungranted), policy(ungranted, tools))
     assert not diff.is_wider and shown in diff_text(diff)
+
+
+def test_pin_changes_for_the_same_callers_share_a_heading():
+    tools = [READ, WRITE | {"description": "Write."}, DELETE | {"description": "Delete."}]
+    diff = diff_policies(policy(), policy(tools=tools))
+    for text in (diff_text(diff), diff_markdown(diff)):
+        assert (text.count("pin of fs"), text.count("description")) == (1, 2)
 
 
 def test_a_lost_description_or_optional_argument_is_not_wider():

@@ -4,9 +4,13 @@ from hypothesis import strategies as st
 
 from pinfold_runtime.core.drift import compare
 from pinfold_runtime.core.policy import DriftSettings
-from pinfold_runtime.report.drift import differences, drift_text, grouped, shared_path, summary
-from pinfold_runtime.report.words import word_edits
+from pinfold_runtime.report.drift import differences, drift_lines, grouped, shared_path, summary
+from pinfold_runtime.report.words import plain_text, word_edits
 from tests.support.policies import listing, tool
+
+
+def drift_text(found):
+    return plain_text(drift_lines(found))
 
 
 def report(before, after):

@@ -2,10 +2,9 @@ from contextlib import closing
 
 from pinfold_compiler.compile import load_policy
 from pinfold_compiler.diff import diff_policies
-from pinfold_compiler.edit.policy_edit import PolicyEdit
 from pinfold_compiler.keys import SigningKey
 from pinfold_compiler.traffic.replay import replay
-from pinfold_compiler.traffic.usage import grant_usage, narrow
+from pinfold_compiler.traffic.usage import grant_usage, narrowed
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.journal import Entry, Journal
 from pinfold_runtime.host.journal.exporting import export
@@ -66,9 +65,17 @@ def test_suggest_lists_and_then_narrows_only_the_lines_it_must(pinfold, tmp_path
 
     output = pinfold("suggest", folder, "--write").stdout
     assert "narrower" in output and "WIDER" not in output
-    narrowed = POLICY[: POLICY.index("  forgotten")].replace("[team, ops]", "[team]")
-    assert path.read_text() == narrowed.replace('"*"', "[read]")
+    kept = POLICY[: POLICY.index("  forgotten")].replace("[team, ops]", "[team]")
+    assert path.read_text() == kept.replace('"*"', "[read]")
     assert "every tool was used" in pinfold("suggest", folder).stdout
+
+
+def test_a_grant_that_cannot_be_narrowed_holds_up_no_other(pinfold, tmp_path):
+    mixed = grant("team", ["read", "write"], when="!has(args.lines) || args.lines < 9")
+    write_policy(pinfold, {"grants.mixed": mixed})
+    done = pinfold("suggest", exported(tmp_path / "export", [call("write")]), "--write")
+    assert 'narrow "mixed" by hand' in done.stderr and '"lines"' in done.stderr
+    assert list(load_policy(pinfold.cwd / "policies").grants) == ["mixed"]
 
 
 def test_an_export_that_would_mislead_is_refused(pinfold, tmp_path):
@@ -100,9 +107,7 @@ def test_narrowing_changes_no_recorded_call_and_gives_nothing(tmp_path):
     before = load_policy(folder)
     records = [record(before, "read", "team", {"path": path}) for path in ("/a", "/b")]
     records.append(record(before, "*", "ops"))
-    edit = PolicyEdit(folder)
-    for usage in grant_usage(before, grants, records, 0).grants:
-        narrow(edit, usage)
+    edit, _ = narrowed(folder, grant_usage(before, grants, records, 0).grants)
     edit.save()
     after = load_policy(folder)
     assert {name: rule.tools for name, rule in after.grants.items()} == {

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pinfold.options import AsJson, Policies, example, new_command
-from pinfold.output import print_json, say
+from pinfold.output import print_json, say, warn
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 
 if TYPE_CHECKING:
@@ -32,31 +32,32 @@ def suggest(
     as_json: AsJson = False,
 ) -> None:
     """List the granted tools that nobody used in an export's period."""
-    from pinfold_compiler.edit.policy_edit import PolicyEdit
+    from pinfold_compiler.compile import compile_folder
     from pinfold_compiler.folder import find_policy_folder
-    from pinfold_compiler.traffic.usage import grant_usage, narrow, whole_exports
+    from pinfold_compiler.traffic.usage import grant_usage, narrowed, whole_exports
 
-    edit = PolicyEdit(find_policy_folder(policies))
-    policy = edit.before.valid_policy()
-    names = _chosen(frozenset(edit.before.source.grants), grant)
+    folder = find_policy_folder(policies)
+    compilation = compile_folder(folder)
+    policy = compilation.valid_policy()
+    names = _chosen(frozenset(compilation.source.grants), grant)
     usage = grant_usage(policy, names, whole_exports(exports), time.time())
     if not usage.period.calls:
         message = f"{exports[0]} holds no calls, so it says nothing of what is used"
         raise PinfoldError(message, "export a period in which the agents were at work")
-    if write:
-        for unused in usage.grants:
-            narrow(edit, unused)
+    edit, left = narrowed(folder, usage.grants) if write and usage.grants else (None, {})
     if as_json:
-        changed = edit.save() if write else []
-        return print_json({"period": usage.period, "grants": usage.grants, "written": changed})
+        outcome = {"written": edit.save() if edit else [], "left": left}
+        return print_json({"period": usage.period, "grants": usage.grants, **outcome})
     _print_usage(usage)
-    if write and usage.grants:
+    if edit:
         from pinfold.edits import conclude
 
         say()
         conclude(edit)
     elif usage.grants:
         say("\nIf the export covers every host and a usual period, narrow them with --write.")
+    for name, error in left.items():
+        warn(f'narrow "{name}" by hand, as the edit would bring this error: {error}')
     return None
 
 

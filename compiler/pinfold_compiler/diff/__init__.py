@@ -7,11 +7,11 @@ from pinfold_compiler.diff.changes import PinChange, PolicyDiff, SettingChange
 from pinfold_compiler.diff.folders import folder_changes
 from pinfold_compiler.diff.guardrails import lost_guardrails
 from pinfold_compiler.diff.pins import pin_changes
-from pinfold_compiler.diff.render import diff_lines, diff_markdown, diff_text
+from pinfold_compiler.diff.render import diff_lines, diff_markdown
 from pinfold_compiler.diff.settings import setting_changes
 from pinfold_runtime.core.policy import Policy
 
-__all__ = ["PolicyDiff", "diff_lines", "diff_markdown", "diff_policies", "diff_text"]
+__all__ = ["PolicyDiff", "diff_lines", "diff_markdown", "diff_policies"]
 
 
 def diff_policies(before: Policy | None, after: Policy, now: float | None = None) -> PolicyDiff:

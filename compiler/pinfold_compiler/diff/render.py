@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class _Entry(NamedTuple):
     subjects: list[str]  # may hold a server's text
     verdict: str  # our words only
     details: list[Line]
+    continues: bool = False  # it has the heading of the entry before
 
 
 def diff_summary(diff: PolicyDiff) -> str:
@@ -55,17 +57,13 @@ def diff_summary(diff: PolicyDiff) -> str:
 
 def diff_lines(diff: PolicyDiff) -> list[Line]:
     lines: list[Line] = []
-    for direction, subjects, verdict, details in _entries(diff):
-        word = Span(f"   {_WORDS[direction]}", _STYLES[direction])
-        lines.append(
-            [Span(" · ".join(subjects), "heading"), word, Span(verdict and f"   {verdict}")]
-        )
+    for direction, subjects, verdict, details, continues in _entries(diff):
+        if not continues:
+            word = Span(f"   {_WORDS[direction]}", _STYLES[direction])
+            heading = Span(" · ".join(subjects), "heading")
+            lines.append([heading, word, Span(verdict and f"   {verdict}")])
         lines += [[Span("  "), *line] for line in details]
     return [*lines, *([[]] if lines else []), [Span(diff_summary(diff))]]
-
-
-def diff_text(diff: PolicyDiff) -> str:
-    return plain_text(diff_lines(diff))
 
 
 def diff_markdown(diff: PolicyDiff) -> str:
@@ -100,7 +98,7 @@ def _markdown_entry(entry: _Entry) -> str:
     verdict = entry.verdict and f": **{entry.verdict}**"
     details = _cut(plain_text(entry.details), _MAX_ENTRY_CHARS)
     block = textwrap.indent(fenced(details, "diff"), "  ") if details else ""
-    return f"- {' · '.join(subjects)}{verdict}\n{block}"
+    return block if entry.continues else f"- {' · '.join(subjects)}{verdict}\n{block}"
 
 
 def _code(text: str) -> str:
@@ -122,7 +120,7 @@ def _entries(diff: PolicyDiff) -> list[_Entry]:
     entries = [
         *map(_access_entry, diff.access),
         *map(_setting_entry, diff.settings),
-        *map(_pin_entry, diff.pins),
+        *_pin_entries(diff.pins),
     ]
     return sorted(entries, key=lambda entry: DIRECTIONS.index(entry.direction))
 
@@ -201,8 +199,14 @@ def _setting_entry(change: SettingChange) -> _Entry:
     return _Entry(change.direction, [one_line(change.path)], "", details)
 
 
-def _pin_entry(change: PinChange) -> _Entry:
-    who = [some_of(change.callers, _MAX_NAMES_IN_HEADING)] if change.callers else []
-    verdict = "" if change.callers else "granted to nobody"
-    lines = drift_lines(change.differences, with_paths=False)
-    return _Entry(change.direction, [*who, f"pin of {change.server}"], verdict, lines)
+def _pin_entries(changes: list[PinChange]) -> Iterator[_Entry]:
+    """A new version changes dozens of things for the same callers, so they share one heading."""
+    alike: defaultdict[tuple[Direction, str, tuple[str, ...]], list[PinChange]] = defaultdict(list)
+    for change in changes:
+        alike[change.direction, change.server, change.callers].append(change)
+    for (direction, server, callers), group in alike.items():
+        who = [some_of(callers, _MAX_NAMES_IN_HEADING)] if callers else []
+        verdict = "" if callers else "granted to nobody"
+        for index, change in enumerate(group):
+            lines = drift_lines(change.differences, with_paths=False)
+            yield _Entry(direction, [*who, f"pin of {server}"], verdict, lines, index > 0)

@@ -66,7 +66,31 @@ def grant_usage(
     return Usage(period, [usage for usage in found if usage.unused or usage.idle])
 
 
-def narrow(edit: PolicyEdit, usage: GrantUsage) -> None:
+def narrowed(folder: Path, usages: list[GrantUsage]) -> tuple[PolicyEdit, dict[str, str]]:
+    """The edit, and by grant the error for which it is left as it is."""
+    taken: list[GrantUsage] = []
+    left: dict[str, str] = {}
+
+    def edited(chosen: list[GrantUsage]) -> PolicyEdit:
+        edit = PolicyEdit(folder)
+        for usage in chosen:
+            _narrow(edit, usage)
+        return edit
+
+    def take(batch: list[GrantUsage]) -> None:
+        if not (errors := edited(taken + batch).compile().findings):
+            taken.extend(batch)
+        elif half := len(batch) // 2:
+            take(batch[:half])
+            take(batch[half:])
+        else:
+            left.update((usage.grant, errors[0].message) for usage in batch)
+
+    take(usages)
+    return edited(taken), left
+
+
+def _narrow(edit: PolicyEdit, usage: GrantUsage) -> None:
     """Conditions, modes and classes stay, and so do prompts and resources."""
     entry = edit.entry("grants", usage.grant)
     has_more = "prompts" in entry or "resources" in entry

@@ -1,6 +1,6 @@
 """How two listings differ. `core.drift` decides whether they do; this only shows it.
 
-`differences` gives the structured form, `drift_lines` and `drift_text` the readable one.
+`differences` gives the structured form, `drift_lines` the readable one.
 """
 
 import glob
@@ -23,7 +23,6 @@ from pinfold_runtime.report.words import (
     counted,
     marked,
     one_line,
-    plain_text,
     some_of,
     word_edits,
 )
@@ -110,10 +109,6 @@ def drift_lines(found: Iterable[Difference], with_paths: bool = True) -> list[Li
         if with_paths and (path := shared_path(group)):
             lines.append([Span(f"    at {path}", "faint")])
     return lines
-
-
-def drift_text(found: Iterable[Difference]) -> str:
-    return plain_text(drift_lines(found))
 
 
 def value_edits(old: Any, new: Any) -> list[Span]:
