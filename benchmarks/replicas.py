@@ -101,7 +101,7 @@ def print_cost_of_agents(stack, folder, count):
     print(f"A replica: {memory >> 20} MiB, and {each / 1024:,.0f} KiB for each connected agent.")
     set_secret(Host(pinfold.state), "other", "a change that every replica takes up")
     pause = max(first.calls(5, 20))
-    print(f"A change of the shared state pauses a replica of {count} agents for {pause:.0f} ms.")
+    print(f"Setting a secret pauses a replica of {count} agents for {pause:.0f} ms.")
 
 
 def main():
