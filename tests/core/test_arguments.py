@@ -62,7 +62,7 @@ def test_a_prompts_arguments_are_text_and_a_malformed_one_is_ignored():
         False,
     ]
     assert "letter case" in check.undeclared("A")
-    assert ArgumentCheck(prompt_schema({})).undeclared("a") is None
+    assert ArgumentCheck(prompt_schema({"arguments": 7})).undeclared("a") is None
 
 
 def nested(levels, leaf="1"):

@@ -230,6 +230,16 @@ def test_a_child_gets_a_minimal_environment_and_its_secrets_are_masked(pinfold, 
     assert "s3cr" not in (pinfold.cwd / "policies/pins/s.json").read_text()
 
 
+def test_parts_of_a_secret_are_masked_too(pinfold, fake, run):
+    pinfold("secret", "set", "pem", input="BEGIN\nfirst-line-of-the-key\nsecond-line-of-the-key")
+    pinfold("secret", "set", "header", input="Bearer token-alone")
+    deploy(pinfold, {"s": {**fake().entry, "env": {"KEY": "${secret:pem}"}}})
+    client = run()
+    assert client.call("act", stderr="KEY", fail="token-alone")["error"]["message"] == "[secret]"
+    eventually(lambda: client.stderr.count("s: [secret]") == 2)
+    assert "of-the-key" not in client.stderr
+
+
 def test_older_clients_get_only_content_that_they_know(pinfold, fake, run):
     deploy(pinfold, {"s": fake(generation="modern").entry})
     result = {

@@ -13,12 +13,12 @@ from pinfold_compiler.launches import holds_secret, launch_texts
 from pinfold_compiler.model import ServerEntry
 from pinfold_compiler.packages import launched_packages
 from pinfold_runtime.core.values import Json
+from pinfold_runtime.host.masking import AUTH_SCHEME
 from pinfold_runtime.host.placeholders import PLACEHOLDER
 from pinfold_runtime.host.redaction import HIDDEN, Redactor, Span
 
 Namer = Callable[[str, str], str]  # from a label and a secret to what stands in its place
 
-_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot) +")
 _CREDENTIAL = re.compile(r"(?i)^(?:bearer|basic) +\S+$")
 _ASSIGNMENT = re.compile(r"(--?[\w-]+|[A-Z][A-Z0-9_]*)=")
 # Lint flags what surely is a secret. Here a doubt is enough, since git never forgets.
@@ -59,7 +59,7 @@ def _secret_spans(redactor: Redactor, label: str, text: str, is_doubtful: bool) 
     start = 0
     if not label and (assignment := _ASSIGNMENT.match(text)):
         label, start = assignment[1], assignment.end()
-    if scheme := _SCHEME.match(text, start):
+    if scheme := AUTH_SCHEME.match(text, start):
         start = scheme.end()
     value, is_sure = text[start:], holds_secret(redactor, label, text)
     is_named = redactor.is_telling(label) or _SECRET_ANYWAY.search(label)

@@ -62,7 +62,8 @@ class ArgumentCheck:
 
 
 def prompt_schema(prompt: Json) -> Json:
-    declared = [a for a in prompt.get("arguments") or () if isinstance(a, dict) and "name" in a]
+    listed = found if isinstance(found := prompt.get("arguments"), list) else []
+    declared = [a for a in listed if isinstance(a, dict) and "name" in a]
     properties = {str(argument["name"]): {"type": "string"} for argument in declared}
     required = {str(argument["name"]) for argument in declared if argument.get("required")}
     return {"type": "object", "properties": properties, "required": sorted(required)}

@@ -13,11 +13,16 @@ MASK = "[secret]"
 
 # Masking anything shorter would garble ordinary text and show where the secret is.
 _SHORTEST = 4
+_SHORTEST_LINE = 16
+
+AUTH_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot) +")
 
 
 class Mask:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        values = {secret for secret in secrets if len(secret) >= _SHORTEST}
+    def __init__(self, secrets: Iterable[str], by_line: bool = False) -> None:
+        """`by_line` is for logs, in which a secret of several lines arrives in pieces."""
+        parts = (part for secret in secrets for part in _parts(secret, by_line))
+        values = {part for part in parts if len(part) >= _SHORTEST}
         spellings = {spelling for secret in values for spelling in _spellings(secret)}
         self._spellings = sorted(spellings, key=len, reverse=True)
         # Encoders escape punctuation in many ways, but none escapes a letter or digit.
@@ -48,6 +53,13 @@ class Mask:
         if isinstance(value, str):
             return self.text(value)
         return MASK if type(value) is int and str(value) in self._spellings else value
+
+
+def _parts(secret: str, by_line: bool) -> list[str]:
+    """A server that is sent `Bearer TOKEN` echoes the token alone."""
+    lines = [line.strip() for line in secret.splitlines()] if by_line else []
+    token = [secret[scheme.end() :]] if (scheme := AUTH_SCHEME.match(secret)) else []
+    return [secret, *token, *(line for line in lines if len(line) >= _SHORTEST_LINE)]
 
 
 def _spellings(secret: str) -> set[str]:

@@ -44,7 +44,7 @@ class Endpoint:
         return self.caller.name if self.caller else None
 
     def mask(self) -> Mask:
-        return Mask(known_values(self.host))
+        return Mask(known_values(self.host), by_line=True)
 
 
 class Peer(Protocol):
