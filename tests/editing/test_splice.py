@@ -39,6 +39,7 @@ CASES = {
         {"a": ["x", "z", "w"]},
         "a: [\n  x,  # ex\n  z,  # zed\n  w\n]\n",
     ),
+    "a dash before a space": ("a: [x, y ]\n", {"a": ["x", "-"]}, 'a: [x, "-" ]\n'),
     "a flow mapping": ("a: {k: 1, j: 2}\n", {"a": {"k": 1, "m": [3]}}, "a: {k: 1, m: [3]}\n"),
     "a list that is not indented": (
         "a:\n- x  # ex\n- y\nb: 1\n",

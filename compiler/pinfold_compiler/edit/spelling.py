@@ -61,6 +61,6 @@ def _reads_back_plain(text: str, in_flow: bool) -> bool:
     # Other YAML parsers and templates read these differently.
     if text in ("<<", "=") or "${" in text or (in_flow and ("?" in text or text[:1] == ":")):
         return False
-    written = f"{{{text}: [{text}]}}" if in_flow else f"{text}:\n- {text}"
+    written = f"{{{text}: [{text}, {text} ]}}" if in_flow else f"{text}:\n- {text}"
     document = Document("", "", written.encode())
-    return not document.faults and document.data == {text: [text]}
+    return not document.faults and document.data == {text: [text] * (1 + in_flow)}
