@@ -116,3 +116,18 @@ def test_remember_covers_that_caller_and_tool_under_those_rules(scene, pinfold):
     assert is_asked(client) and not is_asked(client)
     scene.queue.store.execute("UPDATE remembered SET expires = expires - 3600")
     assert is_asked(client)
+
+
+def test_a_yes_stays_with_its_servers_folder_and_environment(scene, pinfold, monkeypatch):
+    monkeypatch.setenv("TARGET", "staging")
+    scene.deploy("confirm", rule={"remember": "1h"}, entry={"env": {"DB": "${env:TARGET}"}})
+
+    def is_asked(target, cwd):
+        pinfold.env["TARGET"] = target
+        client = asking(scene, cwd=cwd)
+        assert "isError" not in client.call("act", path=".")["result"]
+        return bool(client.heard("elicitation/create"))
+
+    assert is_asked("staging", pinfold.cwd) and not is_asked("staging", pinfold.cwd)
+    assert is_asked("staging", pinfold.user_home)
+    assert is_asked("production", pinfold.cwd)

@@ -89,6 +89,7 @@ def test_a_laptops_call_is_approved_centrally_and_not_by_its_owner(scene, centra
         [approval] = scene.waiting()
         assert (approval.host, approval.arguments) == ("dev-laptop", {"n": 1})
         assert central.url in laptop("approvals", "approve", approval.id, exits=1).stderr
+        assert f"ask an approver at {central.url}" in laptop("approvals", "list").stdout
         with pytest.raises(PinfoldError, match="their own call"):
             dev.vote(approval.id, True)
         there, env = ("--console", central.url), {"PINFOLD_ADMIN_KEY": key_of("ops")}

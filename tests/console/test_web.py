@@ -4,6 +4,8 @@ import ssl
 import pytest
 import trustme
 
+from pinfold_runtime.console.desk import Desk
+from pinfold_runtime.console.web.door import Door, NotSignedIn
 from pinfold_runtime.host.quarantine import Quarantines
 from pinfold_runtime.host.server_status import note_status
 from tests.console.scene import admins, key_of
@@ -205,3 +207,19 @@ def test_a_host_with_no_bundle_says_so_on_every_page(web):
     visitor = web().visitor()
     for page in ("", "servers", "journal", "access", "hosts", "bundle"):
         assert "has no bundle" in visitor.get(page).text
+
+
+def test_naming_an_admin_ends_links_for_good(scene):
+    scene.deploy()
+    links = []
+    door = Door(Desk(scene.host), links.append)
+    door.offer_link()
+    session = door.enter_by_link(links[0], "")
+    for people in (admins(ops="viewer"), {}):
+        scene.deploy(admins=people)
+        door.offer_link()
+    with pytest.raises(NotSignedIn):
+        door.session(session.token)
+    with pytest.raises(NotSignedIn):
+        door.enter_by_link(links[1], "")
+    door.enter_by_link(links[2], "")

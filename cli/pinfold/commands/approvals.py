@@ -33,6 +33,8 @@ def list_waiting(console: Console = None, as_json: AsJson = False) -> None:
     if not waiting:
         return say("No call is waiting.")
     id = waiting[0].id if len(waiting) == 1 else "ID"
+    if not console and any(each.mode == "approve" for each in waiting) and (url := _central()):
+        return say(f"Next: ask an approver at {url}. Calls reach it while `pinfold sync` runs.")
     where = f" --console {console}" if console else ""
     return say(f"Next: pinfold approvals approve {id}{where} (or deny)")
 
@@ -68,6 +70,13 @@ def forget() -> None:
         say(visible(f"Forgot: {yes.caller} → {yes.server}/{yes.tool}, until {moment(yes.until)}"))
     if not ended:
         say("No yes is remembered.")
+
+
+def _central() -> str | None:
+    from pinfold_runtime.host.approvals.voting import central_console
+    from pinfold_runtime.host.home import Host
+
+    return central_console(Host())
 
 
 def _waiting_here() -> list["Approval"]:

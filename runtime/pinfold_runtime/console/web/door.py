@@ -41,7 +41,12 @@ class Door:
         return self._show_link is not None and not (policy and policy.admins)
 
     def offer_link(self) -> None:
-        if self._show_link and self._link is None and self.takes_links():
+        """Naming an admin ends all that a link opened, even should the bundle lapse later."""
+        if not self.takes_links():
+            self._link = None
+            for session in [each for each in list(self._sessions.values()) if each.key is None]:
+                self.leave(session)
+        elif self._show_link and self._link is None:
             token = secrets.token_urlsafe(32)
             self._link = key_digest(token)
             self._show_link(token)

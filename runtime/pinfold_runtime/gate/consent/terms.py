@@ -14,6 +14,7 @@ from pinfold_runtime.host.approvals.remembered import Yes, remember
 from pinfold_runtime.host.approvals.showing import fit_to_store, name_to_store
 from pinfold_runtime.host.home import account_name
 from pinfold_runtime.host.identity import host_id, host_name
+from pinfold_runtime.host.placeholders import PLACEHOLDER
 from pinfold_runtime.host.sealing import export_key
 
 
@@ -31,8 +32,7 @@ class Terms:
         asking = [(name, rule) for name, rule in decision.matched if rule.mode != "allow"]
         self.remember = min((rule.remember for _, rule in asking), default=0)
         self._rules = [(name, rule.mode, rule.when, rule.remember) for name, rule in asking]
-        # On stdio, callers of one name on two hosts are two people.
-        place = "" if call.enforcer.networked else host_id(call.enforcer.host)
+        place = None if call.enforcer.networked else _place(call)
         target = call.permit.target
         self._route = (caller.name, place, workflow, target, call.backend.server.launch)
         self._definition = call.request.session.tenant.definition(call.catalog, target)
@@ -103,3 +103,12 @@ class Terms:
 
     def _is_for_same_tool(self, asked: "Terms") -> bool:
         return (self._route, self._definition) == (asked._route, asked._definition)
+
+
+def _place(call: Call) -> object:
+    """On stdio, one name on two hosts is two people, and one entry can start different servers."""
+    enforcer, launch = call.enforcer, call.backend.server.launch
+    placeholders = PLACEHOLDER.findall(encode_sorted(launch).decode())
+    variables = [os.environ.get(name) for kind, name in placeholders if kind == "env"]
+    starts_here = launch.is_local and not os.path.isabs(launch.cwd or "")
+    return host_id(enforcer.host), variables, starts_here and enforcer.host_facts["workspace"]
