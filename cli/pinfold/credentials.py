@@ -1,8 +1,17 @@
 """What `secret set` and `auth` share."""
 
 from pinfold.output import warn
-from pinfold_runtime.core.errors import PinfoldError
+from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.host.home import Host
+
+
+def checked_agent(agent: str | None) -> str | None:
+    """An unset shell variable must not turn one agent's credential into everyone's."""
+    if agent is not None and not (agent.strip() and agent.isprintable()):
+        raise UsageError(
+            "--agent names no agent", "give its name, or leave it out for the shared credential"
+        )
+    return agent
 
 
 def warn_of_unknown_agent(agent: str | None) -> None:

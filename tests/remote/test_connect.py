@@ -1,14 +1,19 @@
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
+from pinfold_runtime.host.approvals.queue import Queue
+from pinfold_runtime.host.journal.query import Filter, Reader
 from tests.support.cli import PINFOLD
-from tests.support.deployment import deploy
+from tests.support.client import MODERN, PATIENCE, eventually
+from tests.support.deployment import deploy, grant
 from tests.support.fake_server import tool
-from tests.support.serving import agent
+from tests.support.serving import Agent, agent
 
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}}
 PIPED = "".join(
@@ -69,3 +74,35 @@ def test_piped_requests_are_answered_in_full_or_told_why_not(pinfold, fake, serv
     assert scripted.seen == []
     assert "PINFOLD_AGENT_KEY" in pinfold("connect", url, exits=2).stderr
     assert "unencrypted" in pinfold("connect", "http://mcp.example.com/mcp", exits=2).stderr
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", MODERN])
+def test_a_waiting_call_is_cancelled_when_the_clients_input_ends(
+    pinfold, host, fake, serve, version
+):
+    server = fake()
+    grants = {"ask": grant("s", "approve")}
+    deploy(pinfold, {"s": server.entry}, agents={"bot": agent("the-key")}, grants=grants)
+    url, queue = f"{serve().url}/mcp/s", Queue(host)
+    call = json.dumps(Agent(url, None, version, greet=False).calling("act", id=9))
+    lines = ("" if version == MODERN else PIPED) + call + "\n"
+    # Without its cancellation, this bridge would wait for as long as the call does.
+    patient = "from pinfold_runtime.front import bridge; bridge._DRAIN_SECONDS = 600"
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-c",
+            f"{patient}; import pinfold.__main__ as m; m.main()",
+            "connect",
+            url,
+        ],
+        env={**pinfold.env, "PINFOLD_AGENT_KEY": "the-key"},
+        input=lines,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=True,
+    )
+    assert "progress" not in done.stdout
+    eventually(lambda: list(Reader(host).records(Filter(kind="approval", decision="closed"))))
+    assert queue.waiting() == [] and server.received() == []

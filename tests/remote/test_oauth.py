@@ -14,7 +14,7 @@ from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Launch, OAuth
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.secrets import known_values, set_secret
-from pinfold_runtime.host.sign_ins import lacks_sign_in
+from pinfold_runtime.host.sign_ins import list_sign_ins
 from pinfold_runtime.upstream.listing import snapshot
 from pinfold_runtime.upstream.sign_in import offers_sign_in, sign_in
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, UpstreamError
@@ -216,7 +216,7 @@ def test_an_expired_sign_in_is_no_drift_and_signing_in_mends_it(
     refusal = text_of(client.call("act"))
     assert "needs sign-in" in refusal
     assert "pinfold auth s" in refusal
-    assert lacks_sign_in(host, "s", where.launch)
+    assert [each.state for each in list_sign_ins(host)] == ["needs sign-in"]
     assert not pinfold.json("quarantine", "list")
     signed_in(where)
     assert "authorization" in text_of(client.call("act"))

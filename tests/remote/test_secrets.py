@@ -175,3 +175,12 @@ def test_setting_a_secret_reconnects_its_server_and_an_echo_is_masked(pinfold, h
     eventually(lambda: scripted.got("initialize")[-1].headers["x-key"] == "a-newer-value")
     assert "a-newer-value" not in text_of(client.call("act"))
     assert scripted.got()[-1].headers["x-key"] == "a-newer-value"
+
+
+def test_an_empty_agent_does_not_stand_for_all(pinfold):
+    pinfold("secret", "set", "token", input="shared")
+    before = pinfold.json("secret", "list")
+    for command in (["secret", "set", "token"], ["secret", "remove", "token"], ["auth", "s"]):
+        assert "names no agent" in pinfold(*command, "--agent", "", input="own", exits=2).stderr
+    pinfold("secret", "set", "token", "--agent", "\udcff", input="own", exits=2)
+    assert pinfold.json("secret", "list") == before

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import typer
 
 from pinfold.completing import complete_callers, complete_servers
-from pinfold.credentials import warn_of_unknown_agent
+from pinfold.credentials import checked_agent, warn_of_unknown_agent
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import moment, print_json, print_table, say
 from pinfold_runtime.core.callers import Caller
@@ -36,6 +36,7 @@ def auth(
         typer.Option(
             "--agent",
             metavar="NAME",
+            callback=checked_agent,
             autocompletion=complete_callers,
             help="This agent's own sign-in, not the shared one.",
         ),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pinfold.completing import complete_callers
-from pinfold.credentials import warn_of_unknown_agent
+from pinfold.credentials import checked_agent, warn_of_unknown_agent
 from pinfold.options import AsJson, example, new_command
 from pinfold.output import moment, print_json, print_table, say
 from pinfold_runtime.core.errors import PinfoldError, UsageError
@@ -21,6 +21,7 @@ Agent = Annotated[
     typer.Option(
         "--agent",
         metavar="NAME",
+        callback=checked_agent,
         autocompletion=complete_callers,
         help="This agent's own value, not the shared one.",
     ),

@@ -11,6 +11,7 @@ import msgspec
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.core.values import Json
+from pinfold_runtime.host.approvals import WAITING_NOTICE
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.upstream.streamable import SessionLost, StreamableTransport
 from pinfold_runtime.upstream.transport import Endpoint, NeedsSignIn, UpstreamError
@@ -23,6 +24,8 @@ from pinfold_runtime.wire.pipes import read_from, write_to
 log = logging.getLogger("pinfold")
 
 _DRAIN_SECONDS = 5.0
+_MAY_WAIT = ("tools/call", "prompts/get", "resources/read")
+_OWN_TOKEN = "pinfold-connect"
 
 
 class _Named(msgspec.Struct):
@@ -41,6 +44,7 @@ class Bridge(asyncio.Protocol):
         self._transport = StreamableTransport(Endpoint("pinfold", launch, host))
         self._open: dict[RequestId, tuple[Json, str]] = {}  # each with the key that it carries
         self._held: list[Json] | None = None  # what a client sent before the handshake's answer
+        self._awaiting_approval: set[RequestId] = set()
         self._ended = asyncio.Event()
         self._problem: PinfoldError | None = None
 
@@ -66,6 +70,11 @@ class Bridge(asyncio.Protocol):
     def received(self, frame: bytes, cause: RequestId | None = None) -> None:
         with contextlib.suppress(RpcError):
             if isinstance(message := messages.decode(frame), Message):
+                if message.method == "notifications/progress" and (told := message.params):
+                    if cause in self._open and str(told.get("message")).startswith(WAITING_NOTICE):
+                        self._awaiting_approval.add(cause)
+                    if told.get("progressToken") == _OWN_TOKEN:
+                        return
                 self._write(frame.replace(b"\r", b" ").replace(b"\n", b" "))
                 if message.method is None and message.id in self._open:
                     self._settle(message)
@@ -105,6 +114,9 @@ class Bridge(asyncio.Protocol):
             return
         method, params = message.get("method"), message.get("params", {})
         if method and "id" in message:
+            if method in _MAY_WAIT and isinstance(meta := params.get("_meta", {}), dict):
+                # Progress is how the bridge learns that a call waits for a person.
+                message["params"] = {**params, "_meta": {"progressToken": _OWN_TOKEN, **meta}}
             self._open[message["id"]] = message, self._key
             if declared_version(params) == protocol.MODERN:
                 self.version = protocol.MODERN
@@ -114,10 +126,12 @@ class Bridge(asyncio.Protocol):
             if not isinstance(cancelled := params.get("requestId"), (int, str)):
                 return
             self._open.pop(cancelled, None)
+            self._awaiting_approval.discard(cancelled)
         self._transport.send(message)
 
     def _settle(self, answer: Message) -> None:
         assert answer.id is not None
+        self._awaiting_approval.discard(answer.id)
         method, result = self._open.pop(answer.id)[0]["method"], answer.result or {}
         if method == "initialize":
             self.version = messages.field(result, "protocolVersion")
@@ -144,6 +158,8 @@ class Bridge(asyncio.Protocol):
     async def _drain(self) -> None:
         """Calls that are under way get a moment, so that requests piped in are answered."""
         while self._open or self._output.get_write_buffer_size():
+            for id in list(self._awaiting_approval):  # their agent has left
+                self._send(messages.notification("notifications/cancelled", {"requestId": id}))
             await asyncio.sleep(0.01)
 
     def _too_long(self, ends: bytes) -> None:

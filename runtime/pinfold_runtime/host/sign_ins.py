@@ -52,15 +52,6 @@ def uses_client_credentials(launch: Launch) -> bool:
     return launch.oauth is not None and launch.oauth.grant == "client_credentials"
 
 
-def lacks_sign_in(host: Host, server: str, launch: Launch, agent: str | None = None) -> bool:
-    """Whether the store shows that `pinfold auth` is due. It contacts nobody."""
-    if launch.is_local or uses_client_credentials(launch):
-        return False
-    if (stored := credentials.find(host, "sign-in", server, agent)) is None:
-        return launch.oauth is not None
-    return _summary(host, stored).state != "signed in"
-
-
 def list_sign_ins(host: Host) -> list[Summary]:
     return [
         _summary(host, row) for row in credentials.all_credentials(host) if row.kind == "sign-in"

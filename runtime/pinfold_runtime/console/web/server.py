@@ -19,6 +19,7 @@ from pinfold_runtime.console.web.browser import Pages
 from pinfold_runtime.console.web.door import Door
 from pinfold_runtime.console.web.guard import Guard
 from pinfold_runtime.core.errors import PinfoldError, UsageError
+from pinfold_runtime.front.http.running import authority, server_config
 from pinfold_runtime.front.http.settings import Settings
 from pinfold_runtime.front.http.site import Site
 from pinfold_runtime.host.home import Host
@@ -39,7 +40,7 @@ async def serve(host: Host, settings: Settings, say: Callable[[str], None]) -> N
         )
     with settings.bind() as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each page takes 40 ms
-        url = _url(settings, listener)
+        url = Site(settings).url(authority(listener))
 
         def show_link(token: str) -> None:
             say(f"Open this link, which works once: {url}/enter?token={token}")
@@ -47,18 +48,9 @@ async def serve(host: Host, settings: Settings, say: Callable[[str], None]) -> N
         door = Door(desk, show_link if is_local else None)
         with closing(desk):
             say(f"The console is at {url}")
-            config = uvicorn.Config(
-                _application(desk, door, settings),
-                ws="none",
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                timeout_graceful_shutdown=5,
+            config = server_config(
+                _application(desk, door, settings), tls, timeout_graceful_shutdown=5
             )
-            config.load()
-            config.ssl = tls
             upkeep = asyncio.create_task(_keep_up(host, door))
             try:
                 await uvicorn.Server(config).serve([listener])
@@ -78,11 +70,6 @@ def _application(desk: Desk, door: Door, settings: Settings) -> Guard:
     ]
     handlers = {ClientDisconnect: lambda *_: PlainTextResponse("", 400)}
     return Guard(Starlette(routes=routes, exception_handlers=handlers), Site(settings))
-
-
-def _url(settings: Settings, listener: socket.socket) -> str:
-    name, port = listener.getsockname()[:2]
-    return Site(settings).url(f"[{name}]:{port}" if ":" in name else f"{name}:{port}")
 
 
 async def _keep_up(host: Host, door: Door) -> None:

@@ -16,6 +16,7 @@ import uvicorn
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.front.http.app import App
 from pinfold_runtime.front.http.connection import Connection
+from pinfold_runtime.front.http.running import authority, server_config
 from pinfold_runtime.front.http.settings import Settings
 from pinfold_runtime.gate.enforcer import Enforcer
 from pinfold_runtime.host.home import Host
@@ -43,21 +44,14 @@ async def serve(host: Host, settings: Settings) -> None:
 
 class _Server(uvicorn.Server):
     def __init__(self, app: App, host: Host, tls: ssl.SSLContext | None) -> None:
-        config = uvicorn.Config(
+        config = server_config(
             app,
+            tls,
             http=Connection,
             interface="asgi3",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS + 5,
         )
-        config.load()
-        config.ssl = tls
         super().__init__(config)
         self._app, self._host = app, host
 
@@ -65,12 +59,8 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         self._ticking = asyncio.create_task(self._tick())
         for listener in sockets or ():
-            host, port = listener.getsockname()[:2]
-            scheme, host = (
-                "https" if self.config.ssl else "http",
-                f"[{host}]" if ":" in host else host,
-            )
-            url = f"{scheme}://{host}:{port}/mcp"
+            scheme = "https" if self.config.ssl else "http"
+            url = f"{scheme}://{authority(listener)}/mcp"
             log.info("serving %s", url, extra={"url": url})
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -11,6 +11,7 @@ from pinfold_runtime.gate.consent.terms import Terms
 from pinfold_runtime.gate.enforcer import Enforcer
 from pinfold_runtime.gate.refusals import Refusal
 from pinfold_runtime.gate.request import Request
+from pinfold_runtime.host.approvals import WAITING_NOTICE
 from pinfold_runtime.host.approvals.model import Approval, Vote
 from pinfold_runtime.host.approvals.queue import Queue
 from pinfold_runtime.host.approvals.store import BEAT_SECONDS
@@ -83,7 +84,7 @@ async def queued(call: Call, terms: Terms) -> AsyncIterator[Ticket]:
 
 async def await_approval(call: Call, ticket: Ticket) -> tuple[Vote, ...]:
     """Raises Refusal unless the answer is yes."""
-    with progress_notices(call.request, f'Waiting for approval {ticket.id} ("{ticket.rule}").'):
+    with progress_notices(call.request, f'{WAITING_NOTICE} {ticket.id} ("{ticket.rule}").'):
         approval = await ticket.answered
     if approval.state == "approved":
         return approval.votes
