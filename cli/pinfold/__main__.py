@@ -31,6 +31,8 @@ def main() -> None:
     except OSError as error:  # a full disk under `>`, or a path below a closed folder
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         _fail(PinfoldError(cause, "check the paths, their permissions and the disk's free space"))
+    except UnicodeEncodeError as error:  # Python keeps such bytes of an argument as surrogates
+        _fail(PinfoldError(f'"{error.object[:100]}" is not valid text', "write it in UTF-8"))
     except KeyboardInterrupt:  # outside typer: in `run`, or while a command loads
         sys.exit(130)
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import signal
-from functools import partial
 
 from pinfold_runtime.core.values import Json
 from pinfold_runtime.gate.catalog import Scope
@@ -43,9 +42,8 @@ class StdioFront(asyncio.Protocol):
         self._output = await write_to(output, self)
         self._writer = LineWriter(self._output)
         self._output.set_write_buffer_limits(_BACKLOG_BYTES)
-        limit = self._enforcer.max_message_bytes
-        lines = LineReader(limit, self._receive, self._too_long, self._input_ended)
-        lines.data_received = partial(self._enforcer.in_one_turn, lines.data_received)  # type: ignore[method-assign]
+        limit, turn = self._enforcer.max_message_bytes, self._enforcer.in_one_turn
+        lines = LineReader(limit, self._receive, self._too_long, self._input_ended, turn)
         self._input = await read_from(os.fdopen(os.dup(0), "rb", 0), lines)
         self._session.start_servers()
         await self._ended.wait()

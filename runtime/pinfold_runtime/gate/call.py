@@ -51,7 +51,7 @@ class Call:
 
     def start(self) -> bool:
         """Send it now if it is allowed and need wait for nothing. If not, `run` takes it up."""
-        if self._locate() or not self.backend.is_fresh:
+        if self._locate() or self.catalog.addons or not self.backend.is_fresh:
             return False
         decision = self._decide()
         if isinstance(decision, Refusal) or decision.mode != "allow":

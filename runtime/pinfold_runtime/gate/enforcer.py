@@ -21,6 +21,7 @@ from pinfold_runtime.host.quarantine import Hold, Quarantine, Quarantines
 from pinfold_runtime.host.secrets import known_values
 from pinfold_runtime.host.volume import LocalVolume
 from pinfold_runtime.wire.protocol import MAX_MESSAGE_BYTES
+from pinfold_runtime.wire.turns import take_turn
 
 if TYPE_CHECKING:
     from pinfold_runtime.gate.call import Call
@@ -101,12 +102,11 @@ class Enforcer:
         """Let all the requests in `data` share one look at the host and one transaction."""
         if time.monotonic() > self._looked_at + _FRESH_SECONDS:
             self._look()
-        self._is_fresh = self.recorder.will_flush = True
+        self._is_fresh = True
         try:
-            receive(data)
+            take_turn(receive, data)
         finally:
             self._is_fresh = False
-            self.recorder.flush()
 
     def refresh(self) -> None:
         """Take up what changed on the host. It is cheap, so it runs before each batch of calls."""

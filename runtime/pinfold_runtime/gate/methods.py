@@ -18,8 +18,6 @@ Handler = Callable[[Request], Awaitable[Result]]
 
 def start_tool_call(request: Request) -> bool:
     """Whether the call is on its way. One that must wait, or be refused, goes to `call_tool`."""
-    if request.session.addons():
-        return False
     return _tool_call(request, request.text("name"), request.mapping("arguments")).start()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.journal import Entry, Journal
+from pinfold_runtime.wire.turns import defer
 
 log = logging.getLogger("pinfold")
 
@@ -17,7 +18,6 @@ _MAX_WAITING_NOTES = 200
 class Recorder:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self.will_flush = False  # whoever sets it must call `flush`
         self.on_stored: Callable[[list[Entry]], None] | None = None
         self._loop = asyncio.get_running_loop()
         self._entries: list[Entry] = []
@@ -38,17 +38,15 @@ class Recorder:
 
     def record_then(self, entry: Entry, act: Callable[[StoreError | None], None]) -> None:
         """`act` is called once the entry is stored, or with why it is not. Never from in here."""
-        if not self.will_flush:
-            self.will_flush = True
-            self._loop.call_soon(self.flush)
+        if not self._entries:
+            defer(self._flush)
         self._entries.append(entry)
         self._waiting.append(act)
 
-    def flush(self) -> None:
-        self.will_flush = False
+    def _flush(self) -> None:
         entries, self._entries = self._entries, []
         waiting, self._waiting = self._waiting, []
-        failure = self._append(entries, "calls are refused") if entries else None
+        failure = self._append(entries, "calls are refused")
         for act in waiting:
             try:
                 act(failure)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import msgspec
 
+from pinfold_runtime.wire.turns import defer, take_turn
+
 _KEPT_OF_EACH_END = 512
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -17,16 +19,21 @@ class LineReader(asyncio.Protocol):
         on_line: Callable[[bytes], object],
         on_too_long: Callable[[bytes], object],
         on_end: Callable[[], object],
+        take_turn: Callable[[Callable[[bytes], None], bytes], None] = take_turn,
     ) -> None:
         """`on_too_long` gets only the two ends of the line."""
         self._limit = limit
         self._on_line = on_line
         self._on_too_long = on_too_long
         self._on_end = on_end
+        self._take_turn = take_turn
         self._pieces: list[bytes] = []
         self._size = 0
 
     def data_received(self, data: bytes) -> None:
+        self._take_turn(self._split, data)
+
+    def _split(self, data: bytes) -> None:
         start = 0
         while (end := data.find(b"\n", start)) >= 0:
             if self._size or end - start > self._limit:
@@ -59,23 +66,18 @@ class LineReader(asyncio.Protocol):
 
 
 class LineWriter:
-    """Waking the reader is what costs, so all but a turn's first message go out together."""
+    """Waking the reader is what costs, so a turn's messages go out together."""
 
     def __init__(self, transport: asyncio.WriteTransport) -> None:
         self._transport = transport
-        self._loop = asyncio.get_running_loop()
-        self._waiting: list[bytes] | None = None
+        self._waiting: list[bytes] = []
 
     def write(self, message: object) -> None:
-        line = _encode_lines((message,))
-        if self._waiting is not None:
-            self._waiting.append(line)
-        elif not self._transport.is_closing():
-            self._transport.write(line)
-            self._waiting = []
-            self._loop.call_soon(self.flush)
+        self._waiting.append(_encode_lines((message,)))
+        if len(self._waiting) == 1:
+            defer(self.flush)
 
     def flush(self) -> None:
-        lines, self._waiting = self._waiting, None
+        lines, self._waiting = self._waiting, []
         if lines and not self._transport.is_closing():
             self._transport.write(b"".join(lines))
