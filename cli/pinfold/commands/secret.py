@@ -61,7 +61,7 @@ def list_secrets(as_json: AsJson = False) -> None:
     elif stored:
         print_table(
             ("NAME", "AGENT", "BOUND TO", "SET"),
-            [(s.name, s.agent or "all", s.origin or "unused", moment(s.set_at)) for s in stored],
+            [(s.name, s.agent or "all", s.origin or "not yet", moment(s.set_at)) for s in stored],
         )
     else:
         say("This host has no secrets. Add one with `pinfold secret set NAME`.")
