@@ -9,6 +9,7 @@ import pytest
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.core.policy import Launch, OAuth
 from pinfold_runtime.host import sealing, secrets
+from pinfold_runtime.host.credentials import revisions
 from pinfold_runtime.host.home import Host, account_home
 from pinfold_runtime.host.placeholders import fill, fill_text, origin_of
 from tests.support.cli import PINFOLD
@@ -111,15 +112,17 @@ def test_a_url_without_one_clear_origin_is_refused(url):
 def test_an_agent_gets_its_own_value_and_only_its_servers_reconnect(store, tmp_path):
     host, launch = Host(tmp_path / "host"), remote("https://a.example")
     secrets.set_secret(host, "t", "shared")
-    before = [secrets.credential_stamp(host, "s", launch, who) for who in ("bot", "other")]
+    before = [
+        secrets.credential_stamp(revisions(host), "s", launch, who) for who in ("bot", "other")
+    ]
     secrets.set_secret(host, "t", "its own", "bot")
     assert [fill(launch, host, who).headers["X-Key"] for who in ("bot", "other", None)] == [
         "its own",
         "shared",
         "shared",
     ]
-    assert secrets.credential_stamp(host, "s", launch, "bot") != before[0]
-    assert secrets.credential_stamp(host, "s", launch, "other") == before[1]
+    assert secrets.credential_stamp(revisions(host), "s", launch, "bot") != before[0]
+    assert secrets.credential_stamp(revisions(host), "s", launch, "other") == before[1]
     secrets.remove_secret(host, "t", "bot")
     assert secrets.known_values(host) == ["shared"]
 

@@ -12,7 +12,7 @@ from pinfold_runtime.core.decision import Evaluator
 from pinfold_runtime.core.errors import PinfoldError
 from pinfold_runtime.gate.recorder import Recorder
 from pinfold_runtime.host.activation import Active, active_stamp, expiry_warning, load_active
-from pinfold_runtime.host.credentials import all_credentials
+from pinfold_runtime.host.credentials import Revisions, revisions
 from pinfold_runtime.host.database import StoreError
 from pinfold_runtime.host.home import Host, host_facts
 from pinfold_runtime.host.journal import Journal
@@ -67,7 +67,7 @@ class Enforcer:
         self.quarantined: dict[str, Quarantine] = {}
         self.held: dict[str, Hold] = {}
         self.mask = Mask(())
-        self.credentials: object = None  # differs once any secret or sign-in has changed
+        self.credentials: Revisions = {}
         self.requests: set[asyncio.Task[None]] = set()  # those that are being answered
         self.running: dict[str, Running] = {}  # by call id
         self.finishing: set[asyncio.Task[Any]] = set()  # approved calls whose client has left
@@ -173,8 +173,8 @@ class Enforcer:
             self.quarantined = self.quarantines.in_force(self.active.policy)
             self.held = self.quarantines.holds()
         self.read_secrets()
-        stored = all_credentials(self.host)
-        self.credentials = hash(frozenset((c.kind, c.name, c.agent, c.revision) for c in stored))
+        if (stored := revisions(self.host)) != self.credentials:
+            self.credentials = stored  # else each tenant finds the same object, at a glance
 
     def _load_bundle(self, force: bool) -> None:
         previous = self.active

@@ -105,7 +105,8 @@ class Tenant:
         return self.catalog(Scope()).policy
 
     def _credential(self, endpoint: Endpoint) -> object:
-        return credential_stamp(endpoint.host, endpoint.name, endpoint.launch, endpoint.agent)
+        stored = self.enforcer.credentials
+        return credential_stamp(stored, endpoint.name, endpoint.launch, endpoint.agent)
 
     def _drop(self, name: str) -> None:
         self.backends.pop(name).retire()

@@ -14,6 +14,7 @@ from pinfold_runtime.host.sealing import seal, unseal
 
 # A "token" is one that client credentials earned: a cache, which nobody signs in for.
 Kind = Literal["secret", "sign-in", "token"]
+Revisions = dict[tuple[str, str, str], str]  # by kind, name and agent
 
 _STEPS = [
     [
@@ -44,6 +45,10 @@ class Credential(Struct, frozen=True):
 
 def all_credentials(host: Host) -> list[Credential]:
     return [Credential(*row) for row in _table(host).execute(f"{_SELECT} ORDER BY name, agent")]
+
+
+def revisions(host: Host) -> Revisions:
+    return {(each.kind, each.name, each.agent): each.revision for each in all_credentials(host)}
 
 
 def find(host: Host, kind: Kind, name: str, agent: str | None) -> Credential | None:

@@ -5,7 +5,7 @@ import re
 from pinfold_runtime.core.errors import PinfoldError, UsageError
 from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.host import credentials
-from pinfold_runtime.host.credentials import Credential
+from pinfold_runtime.host.credentials import Credential, Revisions
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.placeholders import NAME, secret_names
 from pinfold_runtime.host.sealing import CannotUnseal, KeyOutOfReach
@@ -68,9 +68,9 @@ def known_values(host: Host) -> list[str]:
     return sorted(set(values))
 
 
-def credential_stamp(host: Host, server: str, launch: Launch, agent: str | None) -> object:
+def credential_stamp(stored: Revisions, server: str, launch: Launch, agent: str | None) -> object:
     """Changes when a secret or sign-in that this server uses is set anew or removed."""
-    used = [credentials.find(host, "secret", name, agent) for name in secret_names(launch)]
+    used = [("secret", name) for name in secret_names(launch)]
     if not launch.is_local:
-        used.append(credentials.find(host, "sign-in", server, agent))
-    return tuple(credential and credential.revision for credential in used)
+        used.append(("sign-in", server))
+    return [stored.get((*each, agent or "")) or stored.get((*each, "")) for each in used]
