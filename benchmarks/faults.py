@@ -235,7 +235,7 @@ class Trial:
                 if n in bundles
             ),
             "answers that crossed": self.crossed,
-            "tracebacks": self.log.read_bytes().count(b"Traceback"),
+            "tracebacks": self.log.read_bytes().count(b"\nTraceback"),
             "chains that fail to verify": int(not is_verified),
         }
 
@@ -261,7 +261,7 @@ def main():
             counts = trial.run(options.faults)
         finally:
             print(
-                trial.log.read_text(errors="replace").partition("Traceback")[2][:3000],
+                trial.log.read_text(errors="replace").partition("\nTraceback")[2][:3000],
                 file=sys.stderr,
             )
     for name, count in counts.items():

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinfold_runtime.core.values import visible
+from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.wire.lines import LineReader
 from pinfold_runtime.wire.messages import id_of_unreadable
 
@@ -44,3 +45,8 @@ def test_what_leaves_no_ink_is_spelled_out():
         visible("é\x1b\u200b\ufe0f\U000e0041\n", keep="\n")
         == "é\\u001b\\u200b\\ufe0f\\udb40\\udc41\n"
     )
+
+
+def test_keys_that_mask_alike_stay_apart():
+    masked = Mask(["hunter2"]).value({"hunter2": 1, "[secret]": 2})
+    assert masked == {"[secret]": 1, "[secret]'": 2}

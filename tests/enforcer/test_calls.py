@@ -303,3 +303,27 @@ def test_requests_from_a_file_are_answered(pinfold, fake):
             check=True,
         )
     assert "act" in text_of(json.loads(answers.read_text()))
+
+
+def test_run_loads_no_optional_part(pinfold, fake, run):
+    deploy(pinfold, {"s": fake().entry})
+    pinfold.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    client = run()
+    assert "isError" not in client.call("act")["result"]
+    loaded = {line.rpartition("|")[2].strip() for line in client.stderr.splitlines()}
+    assert "pinfold_runtime.gate.flight" in loaded
+    libraries = {
+        "typer",
+        "rich",
+        "yaml",
+        "mcp",
+        "aiohttp",
+        "httpx",
+        "sigstore",
+        "keyring",
+        "uvicorn",
+    }
+    ours = {
+        f"pinfold_runtime.{part}" for part in ("console", "files", "front.http", "gate.consent")
+    }
+    assert loaded & {"pinfold_compiler", *libraries, *ours} == set()

@@ -47,7 +47,13 @@ class Mask:
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self._value(item) for key, item in value.items()}
+            masked: Json = {}
+            for key, item in value.items():
+                shown = self.text(key)
+                while shown in masked:  # or an approver would see only one of the two
+                    shown += "'"
+                masked[shown] = self._value(item)
+            return masked
         if isinstance(value, list):
             return [self._value(item) for item in value]
         if isinstance(value, str):
