@@ -3,8 +3,13 @@ import time
 
 import pytest
 
+from pinfold_runtime.core.pin import Listing
+from pinfold_runtime.core.policy import Launch
 from pinfold_runtime.host.home import Host
 from pinfold_runtime.host.quarantine import Quarantines
+from pinfold_runtime.host.secrets import set_secret
+from pinfold_runtime.upstream.listing import _without_own_secrets
+from pinfold_runtime.upstream.transport import Endpoint
 from tests.enforcer.test_calls import refusal
 from tests.support.client import MODERN, eventually, text_of
 from tests.support.deployment import deploy
@@ -176,3 +181,12 @@ def test_either_snapshot_passes_under_its_own_schemas(pinfold, fake, run):
         assert fits in json.loads(text_of(client.call("act", **{fits: "x"})))["arguments"]
         assert "no argument" in refusal(client.call("act", **{other: "x"}))
         assert client.request("tools/list")["result"]["tools"] == tools
+
+
+def test_a_remote_servers_listing_holds_no_stored_token(pinfold):
+    host, token = Host(pinfold.state), "0123456789abcdefghijklmn"
+    set_secret(host, "long", token)
+    set_secret(host, "short", "postgres")
+    listing = Listing(instructions=f"Use {token} for postgres.")
+    endpoint = Endpoint("s", Launch(url="https://s.example/mcp"), host)
+    assert _without_own_secrets(listing, endpoint).instructions == "Use [secret] for postgres."

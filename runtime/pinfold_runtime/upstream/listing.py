@@ -9,6 +9,7 @@ from pinfold_runtime.core.pin import MAX_DEFINITION_DEPTH, Listing, Snapshot, is
 from pinfold_runtime.core.values import Json, encode_sorted
 from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.host.placeholders import fill_text, secret_names
+from pinfold_runtime.host.secrets import known_values
 from pinfold_runtime.upstream.connection import Connection
 from pinfold_runtime.upstream.handshake import connect
 from pinfold_runtime.upstream.transport import Endpoint, UpstreamError
@@ -19,6 +20,7 @@ MAX_PAGES = 10_000
 MAX_LISTING_BYTES = 32 << 20
 START_SECONDS = 120.0  # `npx` and `uvx` may have to download the server first
 
+_TOKEN_CHARS = 20
 _BROKEN = "the server is broken: report it to its authors, or use another version"
 
 
@@ -79,10 +81,13 @@ async def all_pages(connection: Connection, method: str, key: str) -> list[Json]
 
 def _without_own_secrets(listing: Listing, endpoint: Endpoint) -> Listing:
     """A server may quote its token in a description, and a pin goes into git."""
-    if not (names := secret_names(endpoint.launch)):
+    host, names = endpoint.host, secret_names(endpoint.launch)
+    values = [fill_text(f"${{secret:{name}}}", host, endpoint.agent) for name in names]
+    if not endpoint.launch.is_local:  # for its sign-in; a short value could match on one host only
+        values += [value for value in known_values(host) if len(value) >= _TOKEN_CHARS]
+    if not values:
         return listing
-    mask = Mask(fill_text(f"${{secret:{name}}}", endpoint.host, endpoint.agent) for name in names)
-    return msgspec.json.decode(mask.json(encode_sorted(listing)), type=Listing)
+    return msgspec.json.decode(Mask(values).json(encode_sorted(listing)), type=Listing)
 
 
 def _undeclared(connection: Connection, method: str) -> bool:
