@@ -17,8 +17,13 @@ from pinfold_runtime.host.redaction import HIDDEN, Redactor
 _REFERENCE = re.compile(r"\$\{[^}]*\}|\$[A-Z_]{2,}\b")
 # Settings whose names sound secret: switches, small numbers, and files that hold the secret.
 _HARMLESS = re.compile(
-    r"(?i)(?:[^=]*=)?(?:|true|false|none|[0-9]{1,5}|(?:~|\.*)/[\w.-]+/?[\w./-]*)"
+    r"(?i)(?:-[\w-]+=|[a-z0-9]+_\w*=|[a-z]+=(?!$))?"  # a name, but not base64 with its padding
+    r"(?:|true|false|none|[0-9]{1,5}|(?:~|\.*)/[\w.-]+/?[\w./-]*)"
 )
+# A name such as STRIPE_KEY or PROJECT_KEY tells only together with a value that looks random.
+_KEY_NAME = re.compile(r"(?i)(?<!public)(?<!publishable)[-_](?:key|pat)$")
+_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{16}")
+_MAX_KEY_CHARS = 200
 _FILLED = "FILLED0ON0THE0HOST"
 _MISSPELT_PLACEHOLDER = re.compile(r"\$\{\s*[A-Za-z]+\s*[:.](?![-=?+0-9])[^}]*\}?")
 
@@ -56,13 +61,14 @@ def check_texts(source: Source) -> None:
 
 
 def holds_secret(redactor: Redactor, label: str, text: str) -> bool:
-    """Whether the journal would hide a part of the text that no placeholder stands in."""
+    """Whether the text is a key, or the journal would hide a part that is no placeholder."""
     filled = _REFERENCE.sub(_FILLED, text)
     if _HARMLESS.fullmatch(filled) and (len(filled) < 30 or filled.count("/") > 1 or "." in filled):
         return False
     hidden = redactor.text(filled)
     if _FILLED not in filled:
-        return hidden != filled or redactor.is_telling(label)
+        is_key = bool(_KEY_NAME.search(label) and _RANDOM_RUN.search(text[:_MAX_KEY_CHARS]))
+        return hidden != filled or redactor.is_telling(label) or is_key
     return hidden.count(HIDDEN) > filled.count(_FILLED) - hidden.count(_FILLED)
 
 

@@ -133,6 +133,17 @@ def test_tools(definition, keys, expected):
         ("s postgres://app:hunter2@db/x", "literal-secret"),
         (f"s ${{env:A}}/{TOKEN}", "literal-secret"),
         ({"command": "s", "env": {"DB_PASSWORD": "hunter2"}}, "literal-secret"),
+        ({"command": "s", "env": {"API_TOKEN": "c2VzYW1lMTI="}}, "literal-secret"),
+        (
+            {"url": "https://a.test/", "headers": {"Authorization": "Basic dTpwdzE="}},
+            "literal-secret",
+        ),
+        ({"command": "s", "env": {"SHOP_KEY": "a1" * 12}}, "literal-secret"),
+        ({"command": "s", "env": {"DEVOPS_PAT": "a1" * 12}}, "literal-secret"),
+        (
+            {"command": "s", "env": {"CACHE_KEY": "build-2027-01-01", "A_PUBLIC_KEY": "a1" * 12}},
+            None,
+        ),
         (
             {"url": "https://a.test/", "headers": {"Authorization": "Basic aHVudGVyMg=="}},
             "literal-secret",

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pinfold_runtime.core.units import parse_duration, parse_size, spell_duration, spell_size
 from pinfold_runtime.core.values import visible
 from pinfold_runtime.host.masking import Mask
 from pinfold_runtime.wire.lines import LineReader
@@ -50,3 +51,10 @@ def test_what_leaves_no_ink_is_spelled_out():
 def test_keys_that_mask_alike_stay_apart():
     masked = Mask(["hunter2"]).value({"hunter2": 1, "[secret]": 2})
     assert masked == {"[secret]": 1, "[secret]'": 2}
+
+
+def test_sizes_and_durations_are_spelled_as_they_are_written():
+    for text in ("256MiB", "1GB", "1001B"):
+        assert spell_size(parse_size(text)) == text
+    for text in ("30d", "90m", "0.5s"):
+        assert spell_duration(parse_duration(text)) == text

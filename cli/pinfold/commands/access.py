@@ -9,6 +9,7 @@ from pinfold.completing import complete_callers, complete_servers
 from pinfold.options import AsJson, Policies, example, new_command
 from pinfold.output import print_json, print_table, say
 from pinfold_runtime.core.errors import UsageError
+from pinfold_runtime.core.units import spell_duration, spell_size
 from pinfold_runtime.core.values import Json, visible
 
 if TYPE_CHECKING:
@@ -154,7 +155,8 @@ def _print_extras(extras: dict[str, list[Json]]) -> None:
 
 def _as_words(value: object) -> str:
     if isinstance(value, dict):
-        value = [f"{key} {item}" for key, item in value.items()] or ["on"]
+        spell: Json = {"quota": spell_size, "shorten_above": spell_size, "keep": spell_duration}
+        value = [f"{k} {spell.get(k, _as_words)(item)}" for k, item in value.items()] or ["on"]
     if isinstance(value, (list, tuple)):
         return ", ".join(value) or "-"
     if isinstance(value, bool):

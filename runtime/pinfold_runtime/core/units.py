@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 
 from pinfold_runtime.core.errors import UsageError
 
@@ -27,3 +28,18 @@ def parse_size(text: str) -> int:
     if not found or found[2] not in _BYTES:
         raise UsageError(f'"{text}" is not a size', "write it like 64KiB, 32MiB or 1GB")
     return int(float(found[1]) * _BYTES[found[2]])
+
+
+def spell_duration(seconds: float) -> str:
+    return _spell(seconds, {unit: size for unit, size in _SECONDS.items() if size >= 1})
+
+
+def spell_size(size: int) -> str:
+    return _spell(size, _BYTES)
+
+
+def _spell(amount: float, units: Mapping[str, float]) -> str:
+    """In the largest unit that divides it."""
+    fitting = [(size, unit) for unit, size in units.items() if size == 1 or amount % size == 0]
+    size, unit = max(fitting)
+    return f"{amount / size:.12g}{unit}"
