@@ -41,6 +41,7 @@ def host_with(folder, server, agents):
 
 def targets(scratch, upstream):
     peer, url = python_program("mcp-proxy", "mcp-proxy==0.13.0"), "http://127.0.0.1:{port}/mcp"
+    peer = shlex.join([peer, "--log-level", "WARNING"])  # by default it logs every call
     agents = {"bot": agent(KEY)}
     local = host_with(scratch / "local", entry(mcpbench.ECHO_COMMAND), agents)
     remote = host_with(scratch / "remote", {"url": upstream}, agents)
@@ -53,9 +54,7 @@ def targets(scratch, upstream):
             KEY,
             {"PINFOLD_HOME": str(local.state)},
         ),
-        mcpbench.Target(
-            "peer-remote", shlex.join([peer, "--transport", "streamablehttp", upstream])
-        ),
+        mcpbench.Target("peer-remote", f"{peer} --transport streamablehttp {upstream}"),
         mcpbench.Target(
             "pinfold-remote",
             shlex.join([PINFOLD, "run", "--as", "bot", "--server", "echo"]),

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
@@ -5,6 +7,10 @@ from hypothesis.internal.conjecture import providers
 from tests.support.cli import Pinfold
 
 pytest_plugins = ["tests.support.stores"]
+
+# A run in the background inherits "ignore", which would make its commands deaf to Ctrl-C.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -162,7 +162,7 @@ def test_what_is_too_long_deep_or_malformed_fails_alone(pinfold, fake, run):
     assert text_of(client.call("act", raw=broken)) == "caf\ufffd"
     cut = r'{"id":ID,"result":{"content":[{"type":"text","text":"\ud83d\ude00\\ud83d\ud83d"}]}}'
     assert text_of(client.call("act", raw=cut)) == "\U0001f600\\ud83d\ufffd"
-    assert "Listening!\\u001b" in client.stderr
+    eventually(lambda: "Listening!\\u001b" in client.stderr)
 
 
 def test_a_pool_has_legal_stable_names_and_cancels_at_the_right_server(pinfold, fake, run):
@@ -264,7 +264,7 @@ def test_with_no_bundle_nothing_is_allowed_until_one_comes(pinfold, fake, run):
     assert "no bundle" in client.greeting["instructions"]
     assert client.tools() == []
     assert "no bundle" in refusal(client.call("act"))
-    assert "no bundle" in client.stderr
+    eventually(lambda: "no bundle" in client.stderr)
     deploy(pinfold, {"s": fake().entry})
     eventually(lambda: client.heard("notifications/tools/list_changed"))
     assert client.tools() == ["act"]

@@ -99,7 +99,7 @@ def test_a_log_line_in_json_is_no_answer_and_an_unreadable_answer_is_one(pinfold
     client = run()
     logged = '{"level":30,"id":ID}\n{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}'
     assert client.call("act", raw=logged)["result"] == {"content": []}
-    assert '{"level":30' in client.stderr
+    eventually(lambda: '{"level":30' in client.stderr)
     unreadable = '{"jsonrpc":"2.0","id":ID,"result":{"structuredContent":{"method":"a","b":NaN}}}'
     assert "cannot be read" in refusal(client.call("act", raw=unreadable))
 

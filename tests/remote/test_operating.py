@@ -121,6 +121,7 @@ def test_health_readiness_metrics_and_json_logs(pinfold, fake, serve):
     }
     eventually(lambda: readings().items() >= expected.items())
 
+    eventually(lambda: '"status": 401' in serving.log)
     lines = [json.loads(line) for line in serving.log.splitlines()]
     assert [line["level"] for line in lines if line.get("status") == 401] == ["warning"]
     assert "not-to-be-logged" not in serving.log
